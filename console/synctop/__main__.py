@@ -1,0 +1,3 @@
+from synctop.cli.main import main
+
+main()

@@ -1,0 +1,190 @@
+"""Options that several commands share, declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from synctop.cli.output import notice
+from synctop.errors import UserError
+from synctop.sources.options import HttpOptions, LiveOptions, ReadOptions
+from synctop.times import parse_duration, parse_zone
+
+if TYPE_CHECKING:
+    from synctop.settings import Settings
+    from synctop.stream import Source
+
+MIN_INTERVAL_S = 0.1
+MAX_INTERVAL_S = 3600
+
+Force = Annotated[bool, typer.Option("--force", help="Overwrite a file that exists.")]
+From = Annotated[
+    str | None, typer.Option("--from", metavar="T", help="Start here: RFC 3339, a clock time, or 5m from the start.")
+]
+To = Annotated[str | None, typer.Option("--to", metavar="T", help="End here.")]
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Recordings, folders of them, or logs.")]
+Targets = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="TARGET...",
+        help="local, gpu[001-064], @hosts.txt, slurm:JOB, k8s:NAMESPACE, tcp://, tls://, http://, prometheus+http://,"
+        " or a cluster named in the config.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that the shared options say. A command takes one, through `with_inputs`."""
+
+    config: Path | None = None
+    interval_s: float | None = None
+    live: LiveOptions = field(default_factory=LiveOptions)
+    http: HttpOptions = field(default_factory=HttpOptions)
+    read: ReadOptions = field(default_factory=ReadOptions)
+
+    @functools.cached_property
+    def settings(self) -> "Settings":
+        from synctop.settings import load_settings
+
+        return load_settings(self.config)
+
+    def resolve(self, words: list[str]) -> tuple[list[str], LiveOptions]:
+        """The targets with named clusters spelled out. Flags and the environment beat what a cluster says."""
+        known = self.settings.clusters
+        clusters = [known[word] for word in words if word in known]
+        targets = [target for word in words for target in (known[word].targets if word in known else [word])]
+        interval_s = self.interval_s or min((c.interval_s for c in clusters if c.interval_s), default=1.0)
+        vias = {self.live.via} if self.live.via else {cluster.via for cluster in clusters}
+        if len(vias) > 1:
+            raise UserError("these clusters are reached in different ways (via): watch them separately")
+        return targets, replace(self.live, interval_s=interval_s, via=next(iter(vias), None))
+
+    def open_targets(self, words: list[str]) -> "Source":
+        from synctop.sources.targets import open_targets
+
+        return open_targets(*self.resolve(words), self.http)
+
+    def open_files(
+        self, words: list[str], start: str | None = None, end: str | None = None, follow: bool = False
+    ) -> "Source":
+        """`start` and `end` only choose what is fetched from Prometheus; files are always read whole."""
+        if any(word.startswith("prometheus+") for word in words):
+            from synctop.sources.prometheus import open_range
+
+            return open_range(words, start, end, self.read, self.http, notice)
+        from synctop.sources.files import open_files
+
+        return open_files([Path(word) for word in words], self.read, notice, follow=follow)
+
+
+def _common(
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="SYNCTOP_CONFIG", help="Settings, in place of the usual synctop.toml."),
+    ] = None,
+    interval: Annotated[
+        str | None,
+        typer.Option(
+            metavar="D", envvar="SYNCTOP_INTERVAL", help="Time between samples: live (1s), or in a log with no times."
+        ),
+    ] = None,
+) -> dict[str, Any]:
+    seconds = None if interval is None else parse_duration(interval)
+    if seconds is not None and not MIN_INTERVAL_S <= seconds <= MAX_INTERVAL_S:
+        raise UserError(f"--interval {interval} is outside 100ms to 1h")
+    return {"config": config, "interval_s": seconds}
+
+
+def _live(
+    via: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", envvar="SYNCTOP_VIA", help="In place of ssh: 'kubectl exec -i {node} --'."),
+    ] = None,
+    names: Annotated[bool, typer.Option(envvar="SYNCTOP_NAMES", help="Collect user and process names.")] = True,
+    tokens_file: Annotated[
+        str | None, typer.Option(metavar="PATH", help="A metrics text file on each node in which a job counts tokens.")
+    ] = None,
+    token_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="SYNCTOP_TOKEN_FILE", help="Holds the secret that agent daemons ask for."),
+    ] = None,
+    srun: Annotated[bool, typer.Option("--srun", help="Reach slurm:JOB through srun, where ssh is forbidden.")] = False,
+    history: Annotated[
+        str | None, typer.Option(metavar="D", help="Fill in this much of the past from a Prometheus target.")
+    ] = None,
+) -> dict[str, Any]:
+    history_s = parse_duration(history) if history else 0.0
+    return {"live": LiveOptions(1.0, via, names, tokens_file, token_file, srun, history_s)}
+
+
+def _http(
+    select: Annotated[
+        str | None, typer.Option(metavar="MATCHERS", help="Prometheus label matchers: 'cluster=\"a\"'.")
+    ] = None,
+    job_label: Annotated[str | None, typer.Option(metavar="LABEL", help="The label that names a GPU's job.")] = None,
+    tokens_query: Annotated[
+        str | None, typer.Option(metavar="PROMQL", help="A query that gives tokens a second by node.")
+    ] = None,
+    bearer_token_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="SYNCTOP_BEARER_TOKEN_FILE", help="Holds a bearer token for HTTP."),
+    ] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", envvar="SYNCTOP_CA_FILE", help="A private CA to trust.")
+    ] = None,
+) -> dict[str, Any]:
+    return {"http": HttpOptions(select, job_label, tokens_query, bearer_token_file, ca_file)}
+
+
+def _read(
+    timezone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", envvar="SYNCTOP_TIMEZONE", help="Of times with no zone: Asia/Tokyo or +09:00."),
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="NAMES", help="The columns of a log with no header, with commas between.")
+    ] = None,
+    gpus: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Rows to a sample, in a log that does not name its GPUs.")
+    ] = None,
+    date_order: Annotated[str | None, typer.Option(metavar="dmy|mdy", help="How to read 01/02/2026.")] = None,
+    decimal: Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark, if it is unclear.")] = None,
+) -> dict[str, Any]:
+    if date_order not in (None, "dmy", "mdy"):
+        raise UserError(f"--date-order is dmy or mdy, not {date_order!r}")
+    if decimal not in (None, ".", ","):
+        raise UserError(f"--decimal is '.' or ',', not {decimal!r}")
+    names = tuple(name.strip() for name in columns.split(",")) if columns else None
+    return {"read": ReadOptions(None, parse_zone(timezone) if timezone else None, names, gpus, date_order, decimal)}
+
+
+def with_inputs(live: bool = False, files: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Adds the shared options to a command, and hands them over as its `inputs` argument."""
+    groups: list[Callable[..., dict[str, Any]]] = [_common]
+    groups += [_live] * live + [_read] * files + [_http] * (live or files)
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def run(**given: Any) -> Any:
+            fields: dict[str, Any] = {}
+            for group in groups:
+                fields |= group(**{name: given.pop(name) for name in inspect.signature(group).parameters})
+            fields["read"] = replace(fields.get("read", ReadOptions()), interval_s=fields["interval_s"])
+            return command(inputs=Inputs(**fields), **given)
+
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for function in (command, *groups)
+            for parameter in inspect.signature(function).parameters.values()
+            if parameter.name != "inputs"
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate

@@ -1,0 +1,40 @@
+"""Where a command's words and files go: results to stdout or a new file, notices to stderr."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from synctop.errors import UserError
+from synctop.text import printable
+
+
+def notice(message: str) -> None:
+    print("synctop:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def check_writable(path: Path, force: bool) -> None:
+    """Refuses before any work is done, not after."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder: name a file")
+    if not path.parent.is_dir():
+        raise UserError(f"{path}: the folder {path.parent} does not exist")
+    if path.is_file() and not force:
+        raise UserError(f"{path} exists: add --force to overwrite it")
+
+
+@contextmanager
+def replacing(path: Path, force: bool) -> Iterator[Path]:
+    """A draft that takes the place of `path` once it is whole, so that a failure leaves the old file as it was."""
+    check_writable(path, force)
+    if path.exists() and not path.is_file():
+        yield path  # a pipe or a device, such as /dev/stdout
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

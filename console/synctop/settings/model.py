@@ -1,0 +1,41 @@
+"""The shape of synctop.toml."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from synctop.settings.base import Amount, Seconds, Section, Share
+
+
+class Cluster(Section):
+    targets: Annotated[tuple[str, ...], Field(min_length=1)]
+    via: str | None = None
+    interval_s: Annotated[float, Field(ge=0.1, le=3600)] | None = None
+
+
+class Recording(Section):
+    rotate_mib: Annotated[float, Field(gt=0, strict=True)]
+    rotate_s: Seconds
+    keep_s: Seconds
+    keep_incidents_s: Seconds
+
+
+class Costs(Section):
+    pue: Annotated[float, Field(ge=1, le=10, strict=True)]
+    currency: str
+    kwh: Amount | None = None
+    gpu_hour: Amount | None = None
+
+
+class Goals(Section):
+    effective_util: Share
+    scaling_efficiency: Share
+
+
+class Settings(Section):
+    clusters: dict[str, Cluster]
+    racks: dict[str, str]
+    partitions: dict[str, str]
+    recording: Recording
+    costs: Costs
+    goals: Goals

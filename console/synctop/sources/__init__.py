@@ -1,0 +1,1 @@
+"""Where streams come from: agents, exporters, Prometheus and files."""
