@@ -1,0 +1,1 @@
+"""From readings to meaning: work, the ledger, indices and incidents. Nothing here does I/O."""

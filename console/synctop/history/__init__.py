@@ -1,0 +1,1 @@
+"""What screens read: readings and diagnoses by time, spilled to disposable files."""
