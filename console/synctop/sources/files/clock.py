@@ -1,0 +1,207 @@
+"""The times of a log: their many spellings, zones, midnight and the hour that summer time repeats."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from synctop.errors import UserError
+from synctop.sources.files.cells import Memo
+from synctop.sources.files.notes import FileNotes, quoted
+from synctop.sources.options import ReadOptions
+
+NO_TIME = -1
+DAY_MS = 86_400_000
+_LATEST_MS = 200 * 365 * DAY_MS
+_ZONE_STEP_MS = 900_000  # zones change their offset on a quarter of an hour
+_EPOCH = datetime(1970, 1, 1)
+_SPREADSHEET_EPOCH_DAYS = 25569
+
+# A stamp is milliseconds times 4, plus one of these.
+_EXACT, _NO_ZONE, _NO_DATE, _BAD = range(4)
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# Only the abbreviations with one meaning. Others, such as CST and IST, fall to --timezone.
+_ZONE_HOURS = {
+    **{"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9},
+    **{"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
+}
+_USUAL = re.compile(r"[0-9]{4}([-/])[0-9]{2}\1[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?Z?")
+_COMPACT = re.compile(r"([0-9]{8})[t_ -]?([0-9]{2})([0-9]{2})([0-9]{2}(?:\.[0-9]+)?z?)")
+_NUMBER = re.compile(r"[0-9]{1,19}(?:[.,][0-9]{1,12})?(?:e\+?[0-9]{1,2})?")
+_GROUPED_NUMBER = re.compile(r"([0-9](?:[,. \xa0\u202f'’][0-9]{3}){3})([.,][0-9]+)?")
+_CLOCK = re.compile(
+    r"(?<![0-9:])([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))?\s*(?:([ap])\.?m\b\.?)?"
+    r"\s*(?:(z|utc?|gmt|[a-z]{1,3}[sdekt]t|wib|msk)(?![a-z]))?\s*(?:([-+])([0-9]{1,2}):?([0-9]{2})?(?![0-9]))?"
+)
+_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\bat\b")
+_YEAR_FIRST = re.compile(r"([0-9]{4})([-/.]?)([0-9]{1,2})\2([0-9]{1,2})")
+_YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2([0-9]{4}|[0-9]{2})")
+
+
+class _UnclearOrder(Exception):
+    """A date that could have its day or its month first."""
+
+
+class Clock:
+    """Turns the time cells of one file into Unix milliseconds, in file order."""
+
+    def __init__(self, options: ReadOptions, notes: FileNotes, first_day_ms: int = 0) -> None:
+        self.lacks_dates = False
+        self.latest_wall_ms = 0
+        self._zone = options.zone
+        self._order = options.date_order
+        self._notes = notes
+        self._stamps = Memo(self._stamp)
+        self._spreadsheet_days: bool | None = None
+        self._day_ms = first_day_ms
+        self._time_of_day_ms: int | None = None
+        self._in_repeated_hour = False
+        self._wall_ms = 0
+
+    def is_moment(self, line: str) -> bool:
+        """Whether a line holds a time and nothing else, as `date` prints it."""
+        if len(line) > 80 or not (":" in line or re.fullmatch(r"1[0-9]{9}(\.[0-9]+|[0-9]{3})?", line)):
+            return False
+        try:
+            return self._stamps[line] % 4 != _BAD
+        except _UnclearOrder:
+            return True
+
+    def read(self, cells: Sequence[str], lines: NDArray[np.int64]) -> NDArray[np.int64]:
+        if self._spreadsheet_days is None:
+            self._spreadsheet_days = _are_spreadsheet_days(cells)
+            self._stamps.clear()
+        try:
+            stamps = self._stamps.of(cells)
+        except _UnclearOrder as unclear:
+            self._order = self._order_shown_by(cells)
+            if not self._order:
+                cell = str(unclear)
+                raise UserError(
+                    f"{self._notes.file}, line {lines[cells.index(cell)]}: {quoted(cell)} could have the day or the"
+                    " month first: add --date-order dmy or --date-order mdy"
+                ) from None
+            stamps = self._stamps.of(cells)
+        times, forms = np.divmod(stamps, 4)
+        if (undated := forms == _NO_DATE).any():
+            times[undated] = self._with_days(times[undated])
+        if (zoneless := undated | (forms == _NO_ZONE)).any():
+            times[zoneless] = self._in_zone(times[zoneless])
+        return np.where((forms == _BAD) | (times < 0) & (not self.lacks_dates), NO_TIME, times)
+
+    def _order_shown_by(self, cells: Sequence[str]) -> str | None:
+        dates = [match for cell in set(cells) if (match := _YEAR_LAST.search(cell))]
+        orders = {order for match in dates for order, day in (("dmy", 1), ("mdy", 3)) if int(match[day]) > 12}
+        return orders.pop() if len(orders) == 1 else None
+
+    def _with_days(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """A step of over half a day is taken to cross midnight."""
+        self.lacks_dates = True
+        steps = np.diff(times, prepend=times[0] if self._time_of_day_ms is None else self._time_of_day_ms)
+        crossings = (steps < -DAY_MS // 2).astype(np.int64) - (steps > DAY_MS - 3_600_000)
+        days = self._day_ms + np.cumsum(crossings) * DAY_MS
+        self._day_ms, self._time_of_day_ms = int(days[-1]), int(times[-1])
+        return np.clip(times + days, 0, _LATEST_MS)
+
+    def _in_zone(self, wall: NDArray[np.int64]) -> NDArray[np.int64]:
+        if self._zone is None:
+            self._notes.assume("the times name no zone, and are read as local time (--timezone changes that)")
+        self.latest_wall_ms = max(self.latest_wall_ms, int(wall.max()))
+        steps, step_of = np.unique(wall // _ZONE_STEP_MS, return_inverse=True)
+        early, late = (np.array([self._offset_ms(int(step), fold) for step in steps])[step_of] for fold in (0, 1))
+        set_back = np.diff(wall, prepend=self._wall_ms) < -_ZONE_STEP_MS
+        # Of an hour that comes twice, the second begins where the log steps back, and lasts while times are unclear.
+        rows = np.arange(1, len(wall) + 1)
+        began = np.maximum.accumulate(np.where(set_back & (early > late), rows, 0 if self._in_repeated_hour else -1))
+        repeated = began > np.maximum.accumulate(np.where(early > late, -1, rows))
+        self._wall_ms, self._in_repeated_hour = int(wall[-1]), bool(repeated[-1])
+        return wall - np.where(repeated, late, early)
+
+    def _offset_ms(self, step: int, fold: int) -> int:
+        wall = _EPOCH + timedelta(milliseconds=max(step * _ZONE_STEP_MS, 2 * DAY_MS))
+        return round(
+            (wall.replace(tzinfo=UTC).timestamp() - wall.replace(tzinfo=self._zone, fold=fold).timestamp()) * 1000
+        )
+
+    def _stamp(self, cell: str) -> int:
+        try:
+            milliseconds, form = self._parse(cell)
+        except ValueError:
+            return _BAD
+        return round(milliseconds) * 4 + form if 0 <= milliseconds < _LATEST_MS else _BAD
+
+    def _parse(self, cell: str) -> tuple[float, int]:
+        text = cell.strip()
+        if _USUAL.fullmatch(text):
+            moment = datetime.fromisoformat(text.replace("/", "-").removesuffix("Z"))
+            return (moment - _EPOCH).total_seconds() * 1000, _EXACT if text[-1] == "Z" else _NO_ZONE
+        text = text.lower().strip("[]'")
+        if compact := _COMPACT.fullmatch(text):
+            text = "{} {}:{}:{}".format(*compact.groups())
+        if grouped := _GROUPED_NUMBER.fullmatch(text):
+            text = re.sub("[^0-9]", "", grouped[1]) + (grouped[2] or "")
+        if _NUMBER.fullmatch(text):
+            return self._from_number(text.replace(",", "."))
+        clock = _CLOCK.search(text) if len(text) < 80 else None
+        if not clock:
+            raise ValueError(text)
+        milliseconds, offset = _time_of_day(clock)
+        day = _WEEKDAY.sub("", f"{text[: clock.start()].removesuffix('t')} {text[clock.end() :]}").strip(" ,_-")
+        if not day and clock[3]:
+            return milliseconds, _NO_DATE
+        milliseconds += (self._date(day, cell) - _EPOCH.date()).days * DAY_MS
+        return (milliseconds, _NO_ZONE) if offset is None else (milliseconds - offset, _EXACT)
+
+    def _from_number(self, text: str) -> tuple[float, int]:
+        value = float(text)
+        if "e" in text and len(text.partition("e")[0]) < 11:
+            raise ValueError("a spreadsheet has rounded the seconds away")
+        if self._spreadsheet_days:
+            return (value - _SPREADSHEET_EPOCH_DAYS) * DAY_MS, _NO_ZONE
+        # Seconds, or else milli-, micro- or nanoseconds: only one of them gives a year that has had GPUs.
+        return next((value / 1000**n for n in (2, 1, 0) if value >= 1e12 * 1000**n), value * 1000), _EXACT
+
+    def _date(self, text: str, cell: str) -> date:
+        if match := _YEAR_FIRST.fullmatch(text):
+            return date(int(match[1]), int(match[3]), int(match[4]))
+        if match := _YEAR_LAST.fullmatch(text):
+            first, second, year = int(match[1]), int(match[3]), _year(match[4])
+            order = self._order or ("dmy" if match[2] == "." or first > 12 or first == second else None)
+            if not order and second <= 12:
+                raise _UnclearOrder(cell)
+            return date(year, second, first) if order == "dmy" else date(year, first, second)
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[0-9])(st|nd|rd|th)\b", "", text))
+        numbers = sorted(re.findall(r"[0-9]+", text), key=len)
+        if len(words) != 1 or len(numbers) != 2 or len(numbers[1]) not in (2, 4) or len(numbers[0]) > 2:
+            raise ValueError(text)
+        return date(_year(numbers[1]), _MONTHS.index(words[0][:3]) + 1, int(numbers[0]))
+
+
+def _year(digits: str) -> int:
+    return int(digits) + (2000 if len(digits) == 2 else 0)
+
+
+def _time_of_day(clock: re.Match[str]) -> tuple[float, int | None]:
+    """Milliseconds since midnight, and the zone's offset if the text tells it."""
+    hour, minute, second = int(clock[1]), int(clock[2]), float((clock[3] or "0").replace(",", "."))
+    if hour > (12 if clock[4] else 23) or minute > 59 or second >= 61:
+        raise ValueError(clock[0])
+    if clock[4]:
+        hour = hour % 12 + 12 * (clock[4] == "p")
+    milliseconds = ((hour * 60 + minute) * 60 + second) * 1000
+    if clock[6]:
+        return milliseconds, int(f"{clock[6]}1") * (int(clock[7]) * 60 + int(clock[8] or 0)) * 60_000
+    return milliseconds, _ZONE_HOURS[clock[5]] * 3_600_000 if clock[5] in _ZONE_HOURS else None
+
+
+def _are_spreadsheet_days(cells: Sequence[str]) -> bool:
+    """Spreadsheets count days since 1900. As seconds, those would be samples a few milliseconds apart in 1970."""
+    values = sorted({float(cell.replace(",", ".")) for cell in cells[:5000] if _NUMBER.fullmatch(cell.strip())})
+    if len(values) < 2 or not 36526 < values[0] < 73050:
+        return False
+    return median(later - earlier for earlier, later in pairwise(values)) < 0.05

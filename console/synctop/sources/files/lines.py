@@ -1,0 +1,137 @@
+"""From the bytes of a file to lines of text: gzip, encodings, line ends, NUL bytes and terminal codes."""
+
+import codecs
+import re
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from synctop.errors import UserError
+from synctop.sources.files.notes import FileNotes
+
+MAX_LINE_CHARS = 65536
+MAX_UNPACKED_RATIO = 500
+_ALWAYS_UNPACKED = 64 << 20
+_BLOCK_BYTES = 1 << 20
+_HEAD_LINES = 2500
+_GZIP = b"\x1f\x8b"
+_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-9;?]{0,32}[A-Za-z]|\][^\x07\n]{0,256}\x07)")
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or a workbook: unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook: save the sheet as CSV",
+    b"\xfd7zXZ": "packed with xz: unpack it first",
+    b"BZh9": "packed with bzip2: unpack it first",
+    b"\x28\xb5\x2f\xfd": "packed with zstd: unpack it first",
+    b"PAR1": "a Parquet file: save it as CSV",
+    _GZIP: "gzipped twice: unpack it first",
+}
+
+
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    """Bytes that are not UTF-8 mostly come from a spreadsheet on Windows."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("synctop-cp1252", _as_windows_text)
+
+
+class Unpacker:
+    """The content of a file that may be gzipped. It can be iterated again once the file has grown."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file = file
+        self._name = name
+        self._packed: bool | None = None
+        self._inflater = zlib.decompressobj(wbits=31)
+        self._unpacked = 0
+
+    @property
+    def cut_short(self) -> bool:
+        return bool(self._packed) and not self._inflater.eof
+
+    def __iter__(self) -> Iterator[bytes]:
+        while data := self._file.read(_BLOCK_BYTES):
+            if self._packed is None:
+                self._packed = data.startswith(_GZIP)
+            yield from self._inflate(data) if self._packed else [data]
+
+    def _inflate(self, data: bytes) -> Iterator[bytes]:
+        while True:
+            if self._inflater.eof:
+                if not (data := data.lstrip(b"\0")):
+                    return
+                self._inflater = zlib.decompressobj(wbits=31)
+            try:
+                block = self._inflater.decompress(data, _BLOCK_BYTES)
+            except zlib.error as error:
+                raise UserError(f"{self._name}: the gzip data is damaged ({error})") from None
+            self._unpacked += len(block)
+            if self._unpacked > max(_ALWAYS_UNPACKED, MAX_UNPACKED_RATIO * self._file.tell()):
+                raise UserError(
+                    f"{self._name}: it unpacks to over {MAX_UNPACKED_RATIO} times its size, which is the limit:"
+                    " if it is a log, unpack it first"
+                )
+            data = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
+            if block:
+                yield block
+            elif not data:
+                return
+
+
+class Lines:
+    """Whole lines, a block at a time. What follows the last line end stays in `rest`.
+
+    A run of NUL bytes is a hole where a crash lost data. It is left as one NUL inside its line.
+    """
+
+    def __init__(self, file: BinaryIO, notes: FileNotes) -> None:
+        self.rest = ""
+        self.content = Unpacker(file, notes.file)
+        self._notes = notes
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._count = 0
+        self._after_return = False
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for data in self.content:
+            self._decoder = self._decoder or self._decoder_for(data)
+            *lines, self.rest = self._cleaned(self._decoder.decode(data)).split("\n")
+            if max(map(len, [*lines, self.rest])) > MAX_LINE_CHARS:
+                index = next(i for i, line in enumerate([*lines, self.rest]) if len(line) > MAX_LINE_CHARS)
+                raise UserError(
+                    f"{self._notes.file}, line {self._count + index + 1}: longer than the limit of"
+                    f" {MAX_LINE_CHARS:,} characters, so this is not a log"
+                )
+            # The first lines go alone, so that a look at what kind of log this is costs little.
+            head = 0 if self._count else _HEAD_LINES
+            self._count += len(lines)
+            yield from filter(None, (lines[:head], lines[head:]))
+
+    def _cleaned(self, new: str) -> str:
+        text = self.rest + (new.lstrip("\r").removeprefix("\n") if self._after_return else new)
+        self._after_return = new.endswith("\r")
+        if "\r" in text:
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        if "\0" in text:
+            text = re.sub("\0+", "\0", text)
+        if "\x1b" in text:
+            text = _TERMINAL_CODES.sub("", text)
+        return text.replace("\ufeff", "").replace("\x1a", "")
+
+    def _decoder_for(self, start: bytes) -> codecs.IncrementalDecoder:
+        for magic, what in _OTHER_FORMATS.items():
+            if start.startswith(magic):
+                raise UserError(f"{self._notes.file} is {what}")
+        if start[257:262] == b"ustar":
+            raise UserError(f"{self._notes.file} is a tar archive: unpack it, and name the folder")
+        encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
+        if re.match(rb"(?:[^\0]\0){8}|(?:\0[^\0]){8}", start):
+            encoding = encoding or ("utf-16-le" if start[0] else "utf-16-be")
+        return codecs.getincrementaldecoder(encoding or "utf-8")("replace" if encoding else "synctop-cp1252")

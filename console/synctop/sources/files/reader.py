@@ -1,0 +1,194 @@
+"""Reads one log: it tells headers, samples, `date` lines and noise apart."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import BinaryIO
+
+from synctop.errors import UserError
+from synctop.sources.files import cells as cell
+from synctop.sources.files.clock import Clock
+from synctop.sources.files.columns import Role
+from synctop.sources.files.layout import SPACES, Layout, header_in, layout_named, split
+from synctop.sources.files.lines import Lines
+from synctop.sources.files.notes import FileNotes, quoted
+from synctop.sources.files.owners import Owners
+from synctop.sources.files.rows import Inventory, Rows
+from synctop.sources.files.section import Pending, Section
+from synctop.sources.options import ReadOptions
+
+MAX_LINES_BEFORE_HEADER = 10_000
+_EMPTY = re.compile(r"[\s,;|\"]*")
+_UNITS_LINE = re.compile(r"(?:[^#]*#\s*(?:idx|yyyymmdd|hh:mm:ss)|(?:[-0-9:./TZ ]*\s)?id)(?:[\s,].*)?", re.IGNORECASE)
+_RECENT_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where in time a log lies, as far as it does not say so itself."""
+
+    start_ms: int = 0  # of a log with no times
+    first_day_ms: int = 0  # of a log with times of day alone
+
+
+class LogReader:
+    def __init__(
+        self, file: BinaryIO, node: str, options: ReadOptions, inventory: Inventory, notes: FileNotes, origin: Origin
+    ) -> None:
+        self.clock = Clock(options, notes, origin.first_day_ms)
+        self.owners = Owners(node, options, inventory, notes, origin.start_ms)
+        self._lines = Lines(file, notes)
+        self._options = options
+        self._notes = notes
+        self._header_in = lru_cache(64)(partial(header_in, is_moment=self.clock.is_moment))
+        self._section: Section | None = None
+        self._pending = Pending()
+        self._ready: list[Rows] = []
+        self._number = 0
+        self._context = (0, "")
+        self._first_line = ""
+        self._block: list[str] = []
+        self._trims_rows: bool | None = None
+        self._recent_ends: list[str] = []
+
+    def read(self) -> Iterator[list[Rows]]:
+        """The rows of what the file holds by now, block by block."""
+        for self._block in self._lines:
+            self._take_block()
+            self._flush(last=False)
+            ready, self._ready = self._ready, []
+            yield ready
+
+    def read_to_end(self) -> Iterator[list[Rows]]:
+        yield from self.read()
+        if self._lines.content.cut_short:
+            self._notes.assume("the gzip data is cut short; what comes before the cut is read")
+        elif self._lines.rest.strip("\0 "):
+            self._take_unended(self._lines.rest)
+        self._flush(last=True)
+        yield self._ready
+
+    def why_empty(self) -> str:
+        if self._section:
+            return "it holds no readings"
+        if not self._first_line:
+            return "it is empty"
+        if self._options.columns:
+            return f"no line has the {len(self._options.columns)} cells that --columns names: {self._first_line}"
+        return (
+            f"it is not a recording, and no header names a reading that synctop knows ({self._first_line})."
+            " If it is a log, name its columns, as in --columns timestamp,index,utilization.gpu,power.draw"
+        )
+
+    def _take_block(self) -> None:
+        section, delimiter, width, probe, looks_read = None, ",", -1, 0, cell.Memo(len)
+        for line in self._block:
+            self._number += 1
+            if section is not self._section and (section := self._section):
+                delimiter, width = section.layout.delimiter, len(section.layout.columns)
+                probe, looks_read = section.layout.measured[0], section.looks_read
+            cells = split(line, delimiter)
+            if len(cells) == width and looks_read[cells[probe]] and "\0" not in line and (cells[0] or any(cells)):
+                self._add(cells)
+            else:
+                self._take_odd(line)
+
+    def _add(self, cells: list[str]) -> None:
+        pending = self._pending
+        pending.cells += cells
+        pending.lines.append(self._number)
+        pending.contexts.append(self._context)
+
+    def _take_odd(self, line: str) -> None:
+        if "\0" in line:
+            self._notes.count("skipped {} of NUL bytes", "run", self._number)
+            if "\0" in (line := line.strip("\0")):
+                self._skip(line)
+                return
+        if _EMPTY.fullmatch(line):
+            return
+        self._first_line = self._first_line or f"line {self._number} is {quoted(line)}"
+        if self.clock.is_moment(stamp := line.strip(" \t#=-*,;")):
+            self._context = (self._context[0], stamp)
+        elif layout := self._header_in(line):
+            self._begin(self._overruled(layout, line))
+        elif not _UNITS_LINE.fullmatch(line.strip()):
+            self._take_row(line)
+
+    def _overruled(self, header: Layout, line: str) -> Layout:
+        """--columns beats a header that is only partly understood."""
+        if self._options.columns and header.having(Role.OTHER):
+            return layout_named(self._options.columns, line) or header
+        return header
+
+    def _begin(self, layout: Layout) -> None:
+        self._context = (self._context[0] + 1, self._context[1])
+        if not self._section or self._section.layout != layout:
+            self._flush(last=True)
+            self._section = Section(layout, self._options, self._notes, self.clock, self.owners)
+            self._trims_rows = None
+
+    def _take_row(self, line: str) -> None:
+        if not self._section and self._options.columns and (layout := layout_named(self._options.columns, line)):
+            if not layout.measured:
+                raise UserError("--columns names no reading that synctop knows, such as utilization.gpu or power_w")
+            if any(cell.is_number(split(line, layout.delimiter)[place]) for place in layout.measured):
+                self._begin(layout)
+        if not self._section and self._number > MAX_LINES_BEFORE_HEADER:
+            raise UserError(f"{self._notes.file}: {self.why_empty()}")
+        if self._section and not line.lstrip().startswith("#") and (cells := self._fitted(line, self._section.layout)):
+            self._add(cells)
+        else:
+            self._skip(line)
+
+    def _fitted(self, line: str, layout: Layout) -> list[str] | None:
+        """The line's cells, if they are the header's but for empty ones at the end."""
+        cells, width = split(line, layout.delimiter), len(layout.columns)
+        if len(cells) >= width:
+            return None if "".join(cells[width:]).strip() else cells[:width]
+        if self._trims_rows is None:
+            self._trims_rows = layout.is_table and layout.delimiter != SPACES and _trims_rows(self._block, layout)
+        return cells + [""] * (width - len(cells)) if self._trims_rows and len(cells) > 1 else None
+
+    def _take_unended(self, line: str) -> None:
+        """A last line with no line end is whole if an editor saved it, and cut if its writer was killed."""
+        self._block = [line]
+        self._take_block()
+        pending = self._pending
+        if not self._section or not pending.lines or self._section.layout.columns[-1].role is Role.OTHER:
+            return
+        if _seems_cut(pending.cells[-1], self._recent_ends):
+            self._pending = Pending()
+            self._notes.count("skipped {} that the end of the file cuts short", "line", self._number, line)
+        elif pending.cells[-1][-1:].isdigit():
+            self._notes.assume(f"the last line has no line end, and is taken as whole ({quoted(line[-20:])})")
+
+    def _skip(self, line: str) -> None:
+        self._notes.count("skipped {} with no sample", "line", self._number, line)
+
+    def _flush(self, last: bool) -> None:
+        if self._section and (last or self._pending.lines):
+            pending, self._pending = self._pending, Pending()
+            width = len(self._section.layout.columns)
+            self._recent_ends = (self._recent_ends + pending.cells[width - 1 :: width])[-_RECENT_ROWS:]
+            self._ready += self._section.read(pending, last)
+
+
+def _trims_rows(lines: list[str], layout: Layout) -> bool:
+    """Whether short rows are the writer's habit of leaving out empty cells at the end, and not torn lines."""
+    rows = [cells for line in lines if len(cells := split(line, layout.delimiter)) > 1 and any(cells)]
+    short = sum(len(cells) < len(layout.columns) for cells in rows)
+    return short > max(1, len(rows) / 50) and sum(not cells[-1].strip() for cells in rows) < short / 10
+
+
+def _seems_cut(last: str, earlier: list[str]) -> bool:
+    """Whether a cell is shorter than those above it, or lacks their decimals or their unit."""
+    others = [text.strip() for text in earlier if not cell.is_absent(text)]
+    if not others or (cell.is_absent(last) and (last.strip() or len(others) < len(earlier))):
+        return False
+    forms = {re.sub("[0-9]", "0", text).lstrip("-0") for text in others}
+    form = re.sub("[0-9]", "0", last.strip()).lstrip("-0")
+    if form not in forms and any(other.startswith(form) for other in forms):
+        return True
+    return not form and len(last.strip()) < min(map(len, others))
