@@ -1,0 +1,121 @@
+"""The healthy cluster on which a scenario is played, and the means to disturb it."""
+
+import math
+from collections.abc import Iterator
+from itertools import count
+from random import Random
+
+from synctop.simulator import phases
+from synctop.simulator.models import MODELS
+from synctop.simulator.phases import Phase, Script
+from synctop.simulator.plan import Cause, Disturbance, Fault, Job, Place, Plan, node_name
+from synctop.simulator.setup import Setup
+
+UNDER_WAY_S = 420  # how long before the stream a fault that is under way began
+_FIRST_JOB = 4101
+_USERS = 6
+_STORAGE_MIB_S_A_NODE = 2000
+
+
+def main_job_nodes(nodes: int) -> int:
+    return max(min(nodes, 2), nodes // 2)
+
+
+class Stage:
+    """Half of the nodes run the main job. The others hold smaller jobs or a model server, or stand free."""
+
+    def __init__(self, setup: Setup, onset_s: int) -> None:
+        self.setup = setup
+        self.model = MODELS[setup.model]
+        self.strength = setup.strength
+        self.rng = Random(setup.seed)
+        self.onset = -UNDER_WAY_S if setup.under_way else onset_s
+        self.end = math.inf if setup.fault_s is None else max(self.onset, 0) + setup.fault_s
+        self.plan = Plan(_STORAGE_MIB_S_A_NODE * setup.nodes)
+        self._serial = count()
+
+        main_nodes = main_job_nodes(setup.nodes)
+        free_nodes = min(setup.nodes - main_nodes, max(1, setup.nodes * 3 // 16))
+        self.free = range(setup.nodes - free_nodes, setup.nodes)
+        self.main = self.add(self.job("pretrain", range(main_nodes), self.routine()))
+        self.neighbours = [self.add(job) for job in self._fill(range(main_nodes, self.free.start))]
+
+        node, gpu = self.rng.randrange(main_nodes), self.rng.randrange(setup.gpus_per_node)
+        self.node = self.whole(range(node, node + 1))  # where a fault of one node strikes
+        self.gpu = Place(self.node.nodes, range(gpu, gpu + 1))  # and a fault of one GPU
+        self.rank = node * setup.gpus_per_node + gpu
+
+    def whole(self, nodes: range) -> Place:
+        return Place(nodes, range(self.setup.gpus_per_node))
+
+    def job(self, name: str, nodes: range, script: Script) -> Job:
+        """A new job with habits of its own. It runs once it is added."""
+        serial, rng = next(self._serial), self.rng
+        return Job(
+            str(_FIRST_JOB + serial),
+            f"user{serial % _USERS + 1}",
+            name,
+            self.whole(nodes),
+            script,
+            intensity=rng.uniform(0.68, 0.94),
+            step_s=rng.choice((0.35, 0.6, 0.9, 1.4, 2.3)) * rng.uniform(0.9, 1.1),
+            collective=rng.uniform(0.03, 0.07),
+            memory=rng.uniform(0.55, 0.88),
+            cpu_pct=rng.uniform(14, 40),
+            data_mib_s=rng.uniform(40, 260),
+            link_load=rng.uniform(0.1, 0.45),
+        )
+
+    def server(self, nodes: range) -> Job:
+        job = self.job("serve", nodes, [phases.SERVE])
+        job.intensity, job.memory = self.rng.uniform(0.25, 0.4), 0.9
+        return job
+
+    def add(self, job: Job) -> Job:
+        self.plan.lanes.append([job])
+        return job
+
+    def routine(self, save: Phase | None = None, *, fresh: bool = False) -> Script:
+        """Training with checkpoints that take 3 to 7% of the time. Unless `fresh`, it is partway to the next."""
+        every_s = self.rng.uniform(220, 380)
+        save = save or self.rng.choice((phases.SAVE_BY_ALL, phases.SAVE_BY_ONE))
+        first_s = every_s if fresh else every_s * self.rng.uniform(0.15, 0.9)
+        return self.training(save.lasting(self.rng.uniform(10, 16)), every_s, first_s)
+
+    def training(self, pause: Phase, every_s: float, first_s: float | None = None) -> Script:
+        # Scripts draw as they run, so each has a generator of its own and no job's luck depends on another's.
+        return phases.training(Random(self.rng.random()), pause, every_s, first_s)
+
+    def disturb(self, cause: Cause, place: Place, amount: float, ramp_s: float = 1) -> None:
+        self.plan.disturbances.append(Disturbance(cause, place, amount, self.onset, self.end, ramp_s))
+
+    def interrupt(self, script: Script, then: Script) -> None:
+        """The main job follows `script` while the fault lasts."""
+        self.main.interruptions += [(self.onset, script), (self.end, then)]
+
+    def expect(
+        self,
+        kind: str,
+        job: Job | None,
+        *,
+        gpus: Place | None = None,
+        nodes: range | None = None,
+        cause: str | None = None,
+        also: tuple[str, ...] = (),
+    ) -> None:
+        """Records the right diagnosis. Culprits are given as `gpus` or as whole `nodes`."""
+        nodes = gpus.nodes if gpus else nodes
+        node_names = None if nodes is None else tuple(map(node_name, nodes))
+        gpu_names = gpus and tuple(f"{node_name(node)}:{gpu}" for node in gpus.nodes for gpu in gpus.gpus)
+        job_id = job.id if job and self.setup.sensors.job_ids else None
+        self.plan.faults.append(Fault(kind, job_id, node_names, gpu_names, cause, self.onset, self.end, also))
+
+    def _fill(self, nodes: range) -> Iterator[Job]:
+        serving = nodes[len(nodes) - (len(nodes) + 13) // 16 :]
+        trainers = nodes[: len(nodes) - len(serving)]
+        parts = min((len(trainers) + 1) // 2, 2 if len(trainers) < 16 else 5)
+        for part in range(parts):
+            share = trainers[len(trainers) * part // parts : len(trainers) * (part + 1) // parts]
+            yield self.job(("finetune", "vision", "speech", "distil", "ranker")[part], share, self.routine())
+        if serving:
+            yield self.server(serving)

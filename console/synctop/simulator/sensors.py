@@ -1,0 +1,191 @@
+"""Imperfect readings of the cluster: noisy, out of phase with one another, and now and then lost."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from synctop.simulator import hardware
+from synctop.simulator.arrays import MINUTE_S, Floats, noise, zeros
+from synctop.simulator.cluster import Minute
+from synctop.simulator.inventory import Inventory
+from synctop.simulator.models import MODELS
+from synctop.simulator.plan import PORTS, Cause
+from synctop.simulator.setup import Setup
+from synctop.stream import MISSING, Batch, Kind, encode_column
+
+_JITTER_MS = 20
+_SPIN_SM_PCT = 13
+_NVLINK_MIB_S = 30_000  # for each GPU at full pace
+_PCIE_MIB_S = 3000  # the same, where ranks have no NVLink
+
+Readings = dict[str, NDArray[Any]]
+
+
+class _Sampler:
+    """Picks each node's samples out of a minute. A result has a row for each sample."""
+
+    def __init__(self, setup: Setup, node_phase_s: Floats, rng: np.random.Generator) -> None:
+        self._setup = setup
+        self._rng = rng
+        self._interval = int(setup.interval_s)
+        self._turn = rng.integers(self._interval, size=setup.nodes)
+        self._phase_ms = np.rint(node_phase_s * 1000).astype(np.int64)
+        self._tails: dict[str, Floats] = {}
+
+    def schedule(self, minute: Minute) -> None:
+        seconds = np.arange(minute.first_s, minute.first_s + MINUTE_S)
+        due = seconds[:, None] % self._interval == self._turn
+        chance = self._setup.sensors.lost_share + minute.conditions.by_node(Cause.LOST_SAMPLES)
+        self._taken = np.flatnonzero(due & (self._rng.random(due.shape) >= chance))
+        rows, self.nodes = np.divmod(self._taken, self._setup.nodes)
+        jitter_ms = self._rng.integers(-_JITTER_MS, _JITTER_MS, len(rows))
+        self.times_ms = (self._setup.start + seconds[rows]) * 1000 + self._phase_ms[self.nodes] + jitter_ms
+
+    def point(self, values: NDArray[Any]) -> NDArray[Any]:
+        return np.take(values.reshape(-1, *values.shape[2:]), self._taken, axis=0)
+
+    def mean(self, name: str, values: Floats) -> Floats:
+        """Over the interval that ends with each sample, which may reach into the minute before."""
+        if self._interval == 1:
+            return self.point(values)
+        tail = self._tails.get(name, np.repeat(values[:1], self._interval, axis=0))
+        self._tails[name] = values[-self._interval :]
+        sums = np.cumsum(np.concatenate([tail, values]), axis=0)
+        return self.point(sums[self._interval :] - sums[:MINUTE_S]) / self._interval
+
+    def count(self, name: str, events: Floats) -> Floats:
+        return np.rint(self.mean(name, events) * self._interval)
+
+
+class Instruments:
+    def __init__(self, setup: Setup, inventory: Inventory, node_phase_s: Floats) -> None:
+        self._sensors = setup.sensors
+        self._model = MODELS[setup.model]
+        self._inventory = inventory
+        self._rng = np.random.default_rng([setup.seed, 2])
+        self._sampler = _Sampler(setup, node_phase_s, self._rng)
+        self._sm_bias = 1 + noise(self._rng, (setup.nodes, setup.gpus_per_node), 0.015)
+
+    def read(self, minute: Minute) -> list[Batch]:
+        sampler, inventory, sensors = self._sampler, self._inventory, self._sensors
+        sampler.schedule(minute)
+        batches = [self._gpu_batch(minute)]
+        ports = self._ports(minute) if sensors.host or sensors.links else {}
+        host = self._host(minute, ports) if sensors.host else {}
+        if sensors.tokens:
+            tokens = minute.load.tokens_per_s
+            mean = sampler.mean("tokens", np.nan_to_num(tokens))
+            host["tokens_per_s"] = np.where(np.isnan(sampler.point(tokens)), np.nan, np.maximum(mean, 0))
+        if host:
+            batches.append(self._batch(Kind.HOST, inventory.host_ids[:, None], host))
+        if sensors.links:
+            batches.append(self._batch(Kind.PORT, inventory.port_ids, ports))
+        for node, id in inventory.uncabled_ids.items():
+            times_ms = sampler.times_ms[sampler.nodes == node]
+            nothing = {name: np.zeros(len(times_ms), np.int32) for name in ports}
+            batches.append(Batch(Kind.PORT, times_ms, np.full(len(times_ms), id, np.int32), nothing))
+        return batches
+
+    def _batch(self, kind: Kind, ids: NDArray[np.int32], readings: Readings) -> Batch:
+        times_ms = np.repeat(self._sampler.times_ms, ids.shape[1])
+        columns = {name: encode_column(name, values.ravel()) for name, values in readings.items()}
+        return Batch(kind, times_ms, ids[self._sampler.nodes].ravel(), columns)
+
+    def _noisy(self, values: Floats, spread: float) -> Floats:
+        return np.maximum(values, 0) * (1 + noise(self._rng, values.shape, spread))
+
+    def _gpu_batch(self, minute: Minute) -> Batch:
+        readings = self._gpus(minute)
+        if self._sensors.activity:
+            readings |= self._activity(minute)
+        if self._sensors.links:
+            readings |= self._gpu_links(minute)
+        batch = self._batch(Kind.GPU, self._inventory.gpu_ids, readings)
+        if Cause.LOST_GPU in minute.conditions:
+            lost = self._sampler.point(minute.conditions[Cause.LOST_GPU]).ravel() > 0
+            for column in batch.columns.values():
+                column[lost] = MISSING
+        return batch
+
+    def _gpus(self, minute: Minute) -> Readings:
+        load, clocks, model = minute.load, minute.clocks, self._model
+        point, mean = self._sampler.point, self._sampler.mean
+        computing, memory = point(load.computing), point(load.memory)
+        held = memory > 0
+        memory += held * point(minute.conditions[Cause.EXTRA_MEMORY])
+        # A cap on power or heat bites only while the GPU computes. A brake is on regardless.
+        reasons = point(clocks.reasons)
+        slowed = (computing > 0.2) | (reasons == hardware.POWER_BRAKE)
+        clock_mhz = np.rint((1 - slowed * (1 - point(clocks.clock))) * (model.clock_mhz / 15)) * 15
+        power_w = point(minute.power_w) if self._sensors.point_power else mean("power", minute.power_w)
+        return {
+            "util_pct": np.rint(np.minimum(self._noisy(computing + point(load.spinning), 0.004) * 100.6, 100)),
+            "power_w": self._noisy(power_w, 0.012),
+            "power_limit_w": point(clocks.limit_w),
+            "sm_clock_mhz": np.where(held, clock_mhz, np.float32(model.idle_clock_mhz)),
+            "temp_c": np.rint(self._noisy(point(minute.temp_c), 0.005)),
+            "mem_used_mib": np.minimum(memory, 1) * model.memory_mib,
+            "mem_total_mib": np.full_like(memory, model.memory_mib),
+            "clock_reasons": np.where(held, reasons * slowed, np.int32(hardware.IDLE)),
+            "procs": held,
+            "ecc_uncorrected": self._sampler.count("ecc", minute.conditions[Cause.MEMORY_ERRORS]),
+        }
+
+    def _activity(self, minute: Minute) -> Readings:
+        load, mean = minute.load, self._sampler.mean
+        density = np.minimum(load.intensity, 1)
+        busy_pct = load.computing * density * (35 + 58 * density) * self._sm_bias
+        return {
+            "sm_active_pct": np.minimum(self._noisy(mean("sm", busy_pct + _SPIN_SM_PCT * load.spinning), 0.01), 100),
+            "tensor_active_pct": self._noisy(mean("tensor", busy_pct * density * 0.55), 0.015),
+        }
+
+    def _gpu_links(self, minute: Minute) -> Readings:
+        model, sampler = self._model, self._sampler
+        exchange = self._noisy(sampler.mean("exchange", minute.load.exchange), 0.02)
+        narrow = sampler.point(minute.conditions[Cause.NARROW_PCIE]) > 0
+        held = sampler.point(minute.load.memory) > 0
+        pcie_mib_s = exchange * (_PCIE_MIB_S / 10 if model.nvlink else _PCIE_MIB_S)
+        readings: Readings = {
+            # A link with nothing to do saves power at generation 1.
+            "pcie_gen": 1 + held * np.int32(model.pcie_gen - 1),
+            "pcie_width": 16 - narrow * np.int32(12),
+            "pcie_rx_mib_s": pcie_mib_s,
+            "pcie_tx_mib_s": pcie_mib_s * 0.8,
+        }
+        if model.nvlink:
+            readings["nvlink_rx_mib_s"] = readings["nvlink_tx_mib_s"] = exchange * _NVLINK_MIB_S
+        return readings
+
+    def _ports(self, minute: Minute) -> Readings:
+        sampler, conditions = self._sampler, minute.conditions
+        traffic = np.repeat(sampler.mean("fabric", minute.load.fabric_mib_s)[:, None] / len(PORTS), len(PORTS), axis=1)
+        errors, flaps, rate_lost = zeros(3, *traffic.shape)
+        for counts, cause in ((errors, Cause.LINK_ERRORS), (flaps, Cause.LINK_FLAPS)):
+            counts[:, 0] = sampler.count(cause.name, self._rng.poisson(conditions.by_node(cause)).astype(np.float32))
+        rate_lost[:, 0] = sampler.point(conditions.by_node(Cause.LOW_LINK_RATE))
+        return {
+            "port_rx_mib_s": self._noisy(traffic, 0.02),
+            "port_tx_mib_s": self._noisy(traffic, 0.02),
+            "port_errors": errors + flaps,
+            "port_flaps": flaps,
+            "port_rate_gbit_s": self._model.port_gbit_s * (1 - rate_lost),
+            "port_active": np.ones_like(traffic),
+        }
+
+    def _host(self, minute: Minute, ports: Readings) -> Readings:
+        load, conditions, mean = minute.load, minute.conditions, self._sampler.mean
+        crowded = conditions.by_node(Cause.BUSY_HOST) + conditions.by_node(Cause.SLOW_DECODING)
+        cpu_pct = np.where(crowded > 0, np.float32(98), 1 + load.cpu_pct)
+        return {
+            "cpu_pct": np.minimum(self._noisy(mean("cpu", cpu_pct), 0.05), 100),
+            "psi_cpu_pct": np.minimum(self._noisy(mean("psi_cpu", 0.2 + 130 * crowded / (1 + crowded)), 0.15), 100),
+            "psi_io_pct": np.minimum(self._noisy(mean("psi_io", 0.4 + 90 * load.io_wait), 0.15), 100),
+            "storage_read_mib_s": self._noisy(mean("read", load.read_mib_s), 0.12),
+            "storage_write_mib_s": self._noisy(mean("write", 0.02 * load.cpu_pct + load.write_mib_s), 0.08),
+            "fabric_rx_mib_s": ports["port_rx_mib_s"].sum(axis=1),
+            "fabric_tx_mib_s": ports["port_tx_mib_s"].sum(axis=1),
+            "fabric_errors": ports["port_errors"].sum(axis=1),
+            "fabric_rate_gbit_s": ports["port_rate_gbit_s"].sum(axis=1),
+        }

@@ -1,0 +1,164 @@
+"""What each rank does with its seconds: it computes, spins in a collective, or waits with nothing to run."""
+
+import numpy as np
+
+from synctop.simulator.arrays import MINUTE_S, Conditions, Floats, Wander, noise, zeros
+from synctop.simulator.control import Spell
+from synctop.simulator.hardware import Clocks
+from synctop.simulator.models import GpuModel
+from synctop.simulator.phases import Motion
+from synctop.simulator.plan import PORTS, Cause, Job
+from synctop.simulator.truth import ACCOUNTS
+
+MIB_S_A_GBIT = 1e9 / 8 / 2**20
+_HOST_GAP = 0.008  # the time that a healthy GPU waits for its CPU, against its computing
+_GLIMPSE_S = 0.1  # what a point reading of power covers
+_STAGES = 4
+
+
+class Load:
+    """What the jobs ask of the cluster in one minute."""
+
+    def __init__(self, nodes: int, gpus: int) -> None:
+        self.intensity = zeros(MINUTE_S, nodes, gpus)
+        self.memory = zeros(MINUTE_S, nodes, gpus)  # as a share
+        self.computing = zeros(MINUTE_S, nodes, gpus)  # as a share of the second
+        self.spinning = zeros(MINUTE_S, nodes, gpus)
+        self.glimpsed = zeros(MINUTE_S, nodes, gpus)  # the share computing at the instant of a sample
+        self.exchange = zeros(MINUTE_S, nodes, gpus)  # traffic between ranks, against the full pace
+        self.cpu_pct = zeros(MINUTE_S, nodes)
+        self.io_wait = zeros(MINUTE_S, nodes)
+        self.read_mib_s = zeros(MINUTE_S, nodes)
+        self.write_mib_s = zeros(MINUTE_S, nodes)
+        self.fabric_mib_s = zeros(MINUTE_S, nodes)
+        self.tokens_per_s = np.full((MINUTE_S, nodes), np.nan, np.float32)
+        self.gpu_seconds = {account: np.zeros(MINUTE_S) for account in ACCOUNTS}
+
+
+class Worker:
+    """One job's ranks."""
+
+    def __init__(self, job: Job, model: GpuModel, node_phase_s: Floats, rng: np.random.Generator) -> None:
+        self._job = job
+        self._model = model
+        self._rng = rng
+        shape = len(job.place.nodes), len(job.place.gpus)
+        stage = (np.arange(job.place.size) * _STAGES // job.place.size).reshape(shape).astype(np.float32)
+        lightness = (stage.max() - stage) / (_STAGES - 1)
+        self._compute_s = job.step_s * (1 - job.stage_spread * lightness) * (1 + noise(rng, shape, 0.006))
+        # Early stages keep more activations.
+        self._memory = job.memory * (1 - min(job.stage_spread * 2, 0.3) * (1 - lightness)) + noise(rng, shape, 0.002)
+        self._phase_s = node_phase_s[job.place.slices[0], None]
+        self._steps = rng.random()  # how far it is into the current step
+        self._congestion = Wander(rng, (), 45)
+        self._requests = Wander(rng, shape, 12)
+        self._trains = False
+
+    def ask(self, spell: Spell, load: Load) -> None:
+        """The part of the load that does not depend on clocks."""
+        job, phase = self._job, spell.phase
+        where = spell.rows, *job.place.slices
+        load.intensity[where] = job.intensity * phase.effort * (self._duty(spell, "computing") > 0)
+        load.memory[where] = self._memory * self._duty(spell, "memory")
+        load.cpu_pct[where[:2]] += job.cpu_pct * phase.cpu * len(job.place.gpus) / load.memory.shape[2]
+
+    def work(self, spell: Spell, load: Load, clocks: Clocks, conditions: Conditions) -> None:
+        if spell.phase.motion is Motion.STEPS:
+            self._step(spell, load, clocks, conditions)
+        else:
+            self._keep_duty(spell, load)
+
+    def _duty(self, spell: Spell, part: str) -> Floats:
+        values = np.full(self._compute_s.shape, getattr(spell.phase.duty, part), np.float32)
+        if spell.phase.odd_duty:
+            values.flat[spell.phase.odd_rank] = getattr(spell.phase.odd_duty, part)
+        return values
+
+    def _keep_duty(self, spell: Spell, load: Load) -> None:
+        phase, rows = spell.phase, spell.rows
+        where = rows, *self._job.place.slices
+        io = np.array(spell.io, np.float32)[:, None]
+        computing = self._duty(spell, "computing")
+        if phase.motion is Motion.REQUESTS:
+            swing = 0.8 * computing * (1 - computing)
+            computing = np.clip(computing + swing * self._requests.advance(len(io)), 0.02, 1)
+        load.computing[where] = load.glimpsed[where] = computing
+        load.spinning[where] = self._duty(spell, "spinning")
+
+        first_node = self._job.place.nodes.start
+        movers = (rows, slice(first_node, first_node + 1)) if phase.odd_duty else where[:2]
+        if phase.read_mib_s or phase.write_mib_s:
+            load.read_mib_s[movers] += phase.read_mib_s * io
+            load.write_mib_s[movers] += phase.write_mib_s * io
+            load.io_wait[movers] += 1 - 0.7 * io
+        if self._trains:
+            load.tokens_per_s[where[:2]] = 0
+        productive = load.computing[where].sum(axis=(1, 2), dtype=float)
+        load.gpu_seconds["productive"][rows] += productive
+        load.gpu_seconds[phase.account][rows] += self._job.place.size - productive
+
+    def _step(self, spell: Spell, load: Load, clocks: Clocks, conditions: Conditions) -> None:
+        """Each rank computes, then spins until the slowest has arrived and the collective is done."""
+        job, fed = self._job, np.array(spell.fed, np.float32)
+        where = spell.rows, *job.place.slices
+        usual_s = self._compute_s / clocks.usual[where]
+        compute_s = self._compute_s * (1 + conditions[Cause.SLOW_GPU][where]) / clocks.clock[where]
+        gaps = _HOST_GAP + conditions[Cause.BUSY_HOST][where] + conditions[Cause.NARROW_PCIE][where]
+        arrival_s = compute_s + job.step_s * gaps
+        collective = job.collective * np.maximum(1 + job.wander * self._congestion.advance(len(fed)), 0.1)
+        if Cause.SLOW_COLLECTIVES in conditions:
+            collective += conditions[Cause.SLOW_COLLECTIVES][where].max(axis=(1, 2))
+        period_s = arrival_s.max(axis=(1, 2)) + job.step_s * collective * (job.place.size > 1)
+        period_s *= 1 + np.abs(noise(self._rng, period_s.shape, 0.006))
+        steps = fed / period_s
+
+        # Nodes sample at different moments, so each sees its own part of the step.
+        period, pace, working = period_s[:, None, None], steps[:, None, None], fed[:, None, None]
+        reached = self._steps + np.cumsum(steps, dtype=float)
+        self._steps = reached[-1] % 1
+        seen = (reached % 1).astype(np.float32)[:, None, None] + pace * self._phase_s
+        arrival, dense = arrival_s / period, compute_s / arrival_s
+        active = _within(seen - pace, seen, arrival) * period
+        # Without input, the nodes that have none stand idle and the others spin.
+        unfed_spin = (1 - working) * (self._rng.random(seen.shape, np.float32) < 0.3) * (len(job.place.nodes) > 1)
+        load.computing[where] = active * dense
+        load.spinning[where] = np.maximum(working - active, 0) + unfed_spin
+        glimpse = _within(seen - _GLIMPSE_S / period, seen, arrival) * (period / _GLIMPSE_S)
+        load.glimpsed[where] = glimpse * dense * working
+
+        # Gradients are exchanged during the backward pass, which is the last part of a step.
+        sent = 0.5 * pace + 0.5 * _within(seen - pace - 0.4, seen - 0.4, 0.6) / 0.6
+        self._move_data(spell, load, sent * job.step_s, steps, 1 - working - unfed_spin, conditions)
+        self._book(spell, load, steps * usual_s.sum(axis=(1, 2)), steps * compute_s.sum(axis=(1, 2)))
+
+    def _move_data(
+        self, spell: Spell, load: Load, exchange: Floats, steps: Floats, unfed: Floats, conditions: Conditions
+    ) -> None:
+        job, model = self._job, self._model
+        hosts = spell.rows, job.place.slices[0]
+        fed, io = np.array([spell.fed, spell.io], np.float32)
+        # A loader that keeps up reads only as fast as its job consumes.
+        speed = np.where(fed > 0, steps * job.step_s / np.maximum(fed, 1e-6), 1)
+        load.read_mib_s[hosts] += (job.data_mib_s * io * speed)[:, None]
+        load.io_wait[hosts] += 0.7 * unfed[:, :, 0] * (conditions.by_node(Cause.SLOW_DECODING)[hosts] == 0)
+        if job.place.size > 1:
+            load.exchange[spell.rows, *job.place.slices] = exchange
+        if len(job.place.nodes) > 1:
+            full_mib_s = job.link_load * len(PORTS) * model.port_gbit_s * MIB_S_A_GBIT
+            load.fabric_mib_s[hosts] += full_mib_s * exchange[:, :, 0]
+        load.tokens_per_s[hosts] = (steps * job.step_s * model.tokens_per_s * len(job.place.gpus))[:, None]
+        self._trains = True
+
+    def _book(self, spell: Spell, load: Load, productive: Floats, computing: Floats) -> None:
+        size, fed = self._job.place.size, np.array(spell.fed)
+        load.gpu_seconds["productive"][spell.rows] += productive
+        load.gpu_seconds["throttled"][spell.rows] += computing - productive
+        load.gpu_seconds["sync_wait"][spell.rows] += size * fed - computing
+        load.gpu_seconds["data_wait"][spell.rows] += size * (1 - fed)
+
+
+def _within(start: Floats, end: Floats, share: Floats | float) -> Floats:
+    """How much of the way from `start` to `end`, in steps, lies within the first `share` of a step."""
+    first, last = np.floor(start), np.floor(end)
+    covered: Floats = (last - first) * share + np.minimum(end - last, share) - np.minimum(start - first, share)
+    return covered
