@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from synctop.settings.alerts import Alerts
 from synctop.settings.base import Amount, Seconds, Section, Share
 
 
@@ -39,3 +40,4 @@ class Settings(Section):
     recording: Recording
     costs: Costs
     goals: Goals
+    alerts: Alerts = Field(default_factory=Alerts)

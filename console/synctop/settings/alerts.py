@@ -1,0 +1,7 @@
+"""Settings for alert delivery."""
+
+from synctop.settings.base import Section
+
+
+class Alerts(Section):
+    pass
