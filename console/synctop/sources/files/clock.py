@@ -14,7 +14,7 @@ from synctop.sources.files.cells import Memo
 from synctop.sources.files.notes import FileNotes, quoted
 from synctop.sources.options import ReadOptions
 
-NO_TIME = -1
+NO_TIME = -(2**62)
 DAY_MS = 86_400_000
 _LATEST_MS = 200 * 365 * DAY_MS
 _ZONE_STEP_MS = 900_000  # zones change their offset on a quarter of an hour
@@ -26,10 +26,8 @@ _EXACT, _NO_ZONE, _NO_DATE, _BAD = range(4)
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # Only the abbreviations with one meaning. Others, such as CST and IST, fall to --timezone.
-_ZONE_HOURS = {
-    **{"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9},
-    **{"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
-}
+_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9}
+_ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _USUAL = re.compile(r"[0-9]{4}([-/])[0-9]{2}\1[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?Z?")
 _COMPACT = re.compile(r"([0-9]{8})[t_ -]?([0-9]{2})([0-9]{2})([0-9]{2}(?:\.[0-9]+)?z?)")
 _NUMBER = re.compile(r"[0-9]{1,19}(?:[.,][0-9]{1,12})?(?:e\+?[0-9]{1,2})?")
@@ -92,7 +90,7 @@ class Clock:
             times[undated] = self._with_days(times[undated])
         if (zoneless := undated | (forms == _NO_ZONE)).any():
             times[zoneless] = self._in_zone(times[zoneless])
-        return np.where((forms == _BAD) | (times < 0) & (not self.lacks_dates), NO_TIME, times)
+        return np.where(forms == _BAD, NO_TIME, times)
 
     def _order_shown_by(self, cells: Sequence[str]) -> str | None:
         dates = [match for cell in set(cells) if (match := _YEAR_LAST.search(cell))]
@@ -106,7 +104,7 @@ class Clock:
         crossings = (steps < -DAY_MS // 2).astype(np.int64) - (steps > DAY_MS - 3_600_000)
         days = self._day_ms + np.cumsum(crossings) * DAY_MS
         self._day_ms, self._time_of_day_ms = int(days[-1]), int(times[-1])
-        return np.clip(times + days, 0, _LATEST_MS)
+        return np.asarray(times + days).clip(-DAY_MS, _LATEST_MS)
 
     def _in_zone(self, wall: NDArray[np.int64]) -> NDArray[np.int64]:
         if self._zone is None:

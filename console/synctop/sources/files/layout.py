@@ -62,6 +62,11 @@ def header_in(line: str, is_moment: Callable[[str], bool]) -> Layout | None:
     return max(filter(_is_plausible, layouts), key=_known, default=None)
 
 
+def is_header_of_processes(line: str) -> bool:
+    """Such as `nvidia-smi pmon` and --query-compute-apps print. Their rows can pass for those of GPUs."""
+    return bool(re.search(r"^\s*#.*\spid\s|(?:^|[,;\t])\s*pid\s*(?:$|[,;\t])", line, re.IGNORECASE))
+
+
 def layout_named(names: Sequence[str], line: str) -> Layout | None:
     """The layout that --columns gives, if the line has as many cells."""
     columns = tuple(column_named(name, dmon=True) for name in names)

@@ -33,6 +33,10 @@ _OTHER_FORMATS = {
 }
 
 
+class NotALog(UserError):
+    """The file is something else altogether."""
+
+
 def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
     """Bytes that are not UTF-8 mostly come from a spreadsheet on Windows."""
     assert isinstance(error, UnicodeDecodeError)
@@ -105,7 +109,7 @@ class Lines:
             *lines, self.rest = self._cleaned(self._decoder.decode(data)).split("\n")
             if max(map(len, [*lines, self.rest])) > MAX_LINE_CHARS:
                 index = next(i for i, line in enumerate([*lines, self.rest]) if len(line) > MAX_LINE_CHARS)
-                raise UserError(
+                raise NotALog(
                     f"{self._notes.file}, line {self._count + index + 1}: longer than the limit of"
                     f" {MAX_LINE_CHARS:,} characters, so this is not a log"
                 )
@@ -128,9 +132,9 @@ class Lines:
     def _decoder_for(self, start: bytes) -> codecs.IncrementalDecoder:
         for magic, what in _OTHER_FORMATS.items():
             if start.startswith(magic):
-                raise UserError(f"{self._notes.file} is {what}")
+                raise NotALog(f"{self._notes.file} is {what}")
         if start[257:262] == b"ustar":
-            raise UserError(f"{self._notes.file} is a tar archive: unpack it, and name the folder")
+            raise NotALog(f"{self._notes.file} is a tar archive: unpack it, and name the folder")
         encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
         if re.match(rb"(?:[^\0]\0){8}|(?:\0[^\0]){8}", start):
             encoding = encoding or ("utf-16-le" if start[0] else "utf-16-be")

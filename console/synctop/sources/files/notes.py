@@ -24,9 +24,14 @@ class _Note:
 class Notes:
     def __init__(self) -> None:
         self._notes: dict[tuple[str, str], _Note] = {}
+        self._told: set[tuple[str, str]] = set()
 
     def add(self, file: str, message: str, noun: str = "", count: int = 1, example: str = "") -> None:
         """With a `noun`, {} in the message stands for the total over all files, as in "12 lines"."""
+        if not noun:
+            if (file, message) in self._told:
+                return
+            self._told.add((file, message))
         note = self._notes.get((message, noun))
         if note is None:
             note = self._notes[message, noun] = _Note(example)

@@ -1,13 +1,15 @@
 """Whose readings a row holds: those of a host, a GPU, a MIG slice or a port."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from synctop.sources.files.cells import first_where
+from synctop.sources.files.columns import Role
 from synctop.sources.files.layout import Layout
 from synctop.sources.files.notes import FileNotes
 from synctop.sources.files.rows import XID, Description, Inventory, Numbering, Parsed, Rows, Shape
@@ -31,12 +33,22 @@ _KINDS = list(Kind)
 _NOBODY = -1
 
 
+@dataclass
+class _Turn:
+    """How far a node has come in a log with no times."""
+
+    sample: int = 0
+    place: int = -1
+    date_line: int = 0
+
+
 class Owners:
     """Assigns the rows of one file. In a log with no times, it also counts samples to make them."""
 
     def __init__(self, node: str, options: ReadOptions, inventory: Inventory, notes: FileNotes, start_ms: int) -> None:
         self.untimed_span_ms: int | None = None
-        self.has_rows = False
+        self.has_readings = False
+        self.names_nodes = False
         self._node = node
         self._options = options
         self._inventory = inventory
@@ -44,11 +56,11 @@ class Owners:
         self._start_ms = start_ms
         self._places = Numbering[Entity | None](MAX_ENTITIES, "hosts, GPUs and ports")
         self._sweeps: dict[int, Sweeps] = {}
-        self._sample = 0
-        self._in_sample: set[int] = set()
+        self._turns: dict[tuple[str, Kind], _Turn] = defaultdict(_Turn)
 
     def place(self, node: str, gpu: str, port: str, by_index: bool) -> int:
         """A number for what a row's cells name."""
+        self.names_nodes |= node not in ("", self._node)
         node, gpu = node or self._node, gpu.lower()
         entity: Entity | None = None
         if not gpu:
@@ -64,7 +76,8 @@ class Owners:
     def description(self, description: Description) -> int:
         return self._inventory.descriptions.number(description, self._notes.file)
 
-    def assign(self, rows: Parsed, layout: Layout, metrics: tuple[str, ...], timed: bool, last: bool) -> Iterator[Rows]:
+    def assign(self, rows: Parsed, layout: Layout, metrics: tuple[str, ...], last: bool) -> Iterator[Rows]:
+        timed = bool(layout.having(Role.TIME))
         if not layout.naming_gpus and _OF_GPUS.intersection(metrics):
             parts = self._by_position(rows, metrics, timed, last)
         else:
@@ -89,17 +102,21 @@ class Owners:
             self._sweeps.clear()
 
     def _spaced(self, rows: Parsed) -> Parsed:
-        """A sample ends where a GPU comes up again."""
-        samples = []
-        for place in rows.places.tolist():
-            if place in self._in_sample and self._places.values[place]:
-                self._sample += 1
-                self._in_sample.clear()
-            self._in_sample.add(place)
-            samples.append(self._sample)
-        interval_ms = round((self._options.interval_s or 1) * 1000)
-        self.untimed_span_ms = self._sample * interval_ms
-        return replace(rows, times_ms=self._start_ms + np.array(samples, np.int64) * interval_ms)
+        """Counts samples from the last `date` line or the start. One ends where the GPUs' usual order starts over."""
+        samples = np.zeros(len(rows), np.int64)
+        for row, (place, date_line) in enumerate(zip(rows.places.tolist(), rows.date_lines.tolist(), strict=True)):
+            if entity := self._places.values[place]:
+                turn = self._turns[entity.node, entity.kind]
+                turn.sample = turn.sample + (place <= turn.place) if date_line == turn.date_line else 0
+                turn.place, turn.date_line, samples[row] = place, date_line, turn.sample
+        offsets_ms = samples * round((self._options.interval_s or 1) * 1000)
+        if samples.any() and not self._options.interval_s:
+            self._notes.assume("samples with no time of their own are taken to be 1 s apart (--interval changes that)")
+        if rows.date_lines.any():
+            self._notes.assume("there is no time column, so times are taken from the dates between the rows")
+            return replace(rows, times_ms=rows.times_ms + offsets_ms)
+        self.untimed_span_ms = max(self.untimed_span_ms or 0, int(offsets_ms.max()))
+        return replace(rows, times_ms=self._start_ms + offsets_ms)
 
     def _by_kind(self, rows: Parsed, metrics: tuple[str, ...]) -> Iterator[Rows]:
         places, which = np.unique(rows.places, return_inverse=True)
@@ -133,7 +150,7 @@ class Owners:
     ) -> Iterator[Rows]:
         if chosen.any():
             values = rows.values[chosen][:, wanted]
-            self.has_rows |= bool((values != MISSING).any())
+            self.has_readings |= bool((values != MISSING).any())
             number = self._inventory.shapes.number(shape, self._notes.file)
             yield Rows(number, rows.times_ms[chosen], owners[chosen], rows.descriptions[chosen], values)
 

@@ -1,7 +1,25 @@
 """From the FILE words of a command to files, and from a log's name to its node."""
 
-from dataclasses import dataclass
+import os
+import re
+import stat
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from synctop.errors import UserError
+from synctop.sources.files.notes import Notes
+
+MAX_FILES = 100_000
+MAX_PIPE_BYTES = 4 << 30
+_STANDARD_INPUT = ("-", "/dev/stdin")
+_DATE = r"20[0-9]{2}-?[01][0-9]-?[0-3][0-9](?:[-_T]?[0-9]{2}(?:[-:]?[0-9]{2}){0,2}Z?)?"
+_NAME = re.compile(rf"(.+?)(?:\.([A-Za-z]{{1,6}})(?:\.([0-9]{{1,4}})|[-.]({_DATE}))?)?(?:\.(?:gz|GZ))?", re.DOTALL)
+_DATED = re.compile(rf"(.+?)[-_.]{_DATE}")
 
 
 @dataclass(frozen=True)
@@ -12,7 +30,83 @@ class LogFile:
     size: int
     written_s: float
     in_folder: bool = False
+    extension: str = ""  # logs that share it and their node continue one another
 
-    @property
-    def title(self) -> str:
-        return Path(self.name).name
+
+def found_at(path: Path, copies: ExitStack) -> Iterator[LogFile]:
+    """The file itself, those in a folder, or a copy of what a pipe gives that lasts as long as `copies`."""
+    if str(path) in _STANDARD_INPUT:
+        yield _copy_of(Path("/dev/stdin"), "stdin", copies)
+    elif path.is_dir():
+        yield from _in_folder(path)
+    elif path.is_file():
+        yield _log(path)
+    elif stat.S_ISFIFO(path.stat().st_mode):
+        yield _copy_of(path, f"pipe{path.name}" if path.name.isdigit() else path.name, copies)
+    else:
+        raise UserError(f"{path} is a device: name a file, a folder or a pipe")
+
+
+def with_nodes(logs: Sequence[LogFile], notes: Notes) -> list[LogFile]:
+    """Each file once and with its node's name, and the files of one node from the newest to the oldest."""
+    logs = list({log.path.resolve(): log for log in logs}.values())
+    by_stem: dict[str, list[LogFile]] = defaultdict(list)
+    for log in logs:
+        stem = _parts(log.node)[0]
+        by_stem[dated[1] if (dated := _DATED.fullmatch(stem)) else stem].append(log)
+    named = []
+    for stem, group in by_stem.items():
+        folders = {log.path.absolute().parent.name for log in group}
+        # As in gpu001/smi.log beside gpu002/smi.log, and not as in monday/gpu001.log or 2026-09-21/smi.log.
+        by_folder = len(folders) > 1 and not stem[-1].isdigit() and not any(re.search(_DATE, name) for name in folders)
+        for log in sorted(group, key=_recency, reverse=True):
+            own_stem, extension, *_ = _parts(log.node)
+            node = log.path.absolute().parent.name if by_folder else stem if len(group) > 1 else own_stem
+            named.append(replace(log, node=node, extension=extension))
+            if by_folder:
+                notes.add(log.name, "these share a name, so rows that name no node are named after their folder")
+    return named
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """The stem, the extension, and the number or the date that rotation added."""
+    match = _NAME.fullmatch(name.removesuffix(".gz") or name)
+    return match.groups("") if match else (name, "", "", "")
+
+
+def _recency(log: LogFile) -> tuple[int, str, str]:
+    stem, _, number, date = _parts(log.node)
+    return -int(number or 0), date or "now", stem if _DATED.fullmatch(stem) else "~"
+
+
+def _log(path: Path, in_folder: bool = False) -> LogFile:
+    status = path.stat()
+    return LogFile(path, str(path), path.name, status.st_size, status.st_mtime, in_folder)
+
+
+def _in_folder(folder: Path) -> Iterator[LogFile]:
+    count = 0
+    for parent, folders, names in os.walk(folder, onerror=_raise):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if (count := count + len(names) + len(folders)) > MAX_FILES:
+            raise UserError(f"{folder} is past the limit of {MAX_FILES:,} files")
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from (_log(path, in_folder=True) for path in paths if path.is_file())
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _copy_of(pipe: Path, name: str, copies: ExitStack) -> LogFile:
+    """What a file is shows only once it is read, and a pipe can be read only once."""
+    if name == "stdin" and sys.stdin.isatty():
+        raise UserError("standard input is a terminal: pipe a log into synctop, or name a file")
+    copy = copies.enter_context(NamedTemporaryFile(prefix="synctop-"))  # noqa: SIM115
+    with pipe.open("rb") as source:
+        while block := source.read(1 << 20):
+            if copy.tell() >= MAX_PIPE_BYTES:
+                raise UserError(f"{name} is past the limit of {MAX_PIPE_BYTES >> 30} GiB for a pipe: save it to a file")
+            copy.write(block)
+    copy.flush()
+    return replace(_log(Path(copy.name)), name=name, node=name)

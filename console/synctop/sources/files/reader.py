@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import chain
 from typing import BinaryIO
 
 from synctop.errors import UserError
 from synctop.sources.files import cells as cell
 from synctop.sources.files.clock import Clock
 from synctop.sources.files.columns import Role
-from synctop.sources.files.layout import SPACES, Layout, header_in, layout_named, split
-from synctop.sources.files.lines import Lines
+from synctop.sources.files.layout import SPACES, Layout, header_in, is_header_of_processes, layout_named, split
+from synctop.sources.files.lines import Lines, NotALog
 from synctop.sources.files.notes import FileNotes, quoted
 from synctop.sources.files.owners import Owners
 from synctop.sources.files.rows import Inventory, Rows
-from synctop.sources.files.section import Pending, Section
+from synctop.sources.files.section import Context, Pending, Section
 from synctop.sources.options import ReadOptions
 
 MAX_LINES_BEFORE_HEADER = 10_000
@@ -46,7 +47,8 @@ class LogReader:
         self._pending = Pending()
         self._ready: list[Rows] = []
         self._number = 0
-        self._context = (0, "")
+        self._context = Context()
+        self._among_processes = False
         self._first_line = ""
         self._block: list[str] = []
         self._trims_rows: bool | None = None
@@ -54,11 +56,9 @@ class LogReader:
 
     def read(self) -> Iterator[list[Rows]]:
         """The rows of what the file holds by now, block by block."""
-        for self._block in self._lines:
-            self._take_block()
-            self._flush(last=False)
-            ready, self._ready = self._ready, []
-            yield ready
+        for block in chain(self._lines, [[]]):
+            self._take_block(block)
+            yield self._drained(last=False)
 
     def read_to_end(self) -> Iterator[list[Rows]]:
         yield from self.read()
@@ -66,14 +66,20 @@ class LogReader:
             self._notes.assume("the gzip data is cut short; what comes before the cut is read")
         elif self._lines.rest.strip("\0 "):
             self._take_unended(self._lines.rest)
-        self._flush(last=True)
-        yield self._ready
+        yield self._drained(last=True)
+
+    @property
+    def may_begin(self) -> bool:
+        """Whether a file with no readings could be a log that has only just been started."""
+        return bool(self._section) or not self._first_line
 
     def why_empty(self) -> str:
         if self._section:
             return "it holds no readings"
         if not self._first_line:
             return "it is empty"
+        if self._among_processes:
+            return "it lists processes, and synctop reads logs of GPUs, such as those of nvidia-smi dmon"
         if self._options.columns:
             return f"no line has the {len(self._options.columns)} cells that --columns names: {self._first_line}"
         return (
@@ -81,9 +87,10 @@ class LogReader:
             " If it is a log, name its columns, as in --columns timestamp,index,utilization.gpu,power.draw"
         )
 
-    def _take_block(self) -> None:
+    def _take_block(self, block: list[str]) -> None:
+        self._block = block
         section, delimiter, width, probe, looks_read = None, ",", -1, 0, cell.Memo(len)
-        for line in self._block:
+        for line in block:
             self._number += 1
             if section is not self._section and (section := self._section):
                 delimiter, width = section.layout.delimiter, len(section.layout.columns)
@@ -95,6 +102,9 @@ class LogReader:
                 self._take_odd(line)
 
     def _add(self, cells: list[str]) -> None:
+        if self._among_processes:
+            self._notes.count("skipped {} about processes", "line", self._number)
+            return
         pending = self._pending
         pending.cells += cells
         pending.lines.append(self._number)
@@ -110,7 +120,9 @@ class LogReader:
             return
         self._first_line = self._first_line or f"line {self._number} is {quoted(line)}"
         if self.clock.is_moment(stamp := line.strip(" \t#=-*,;")):
-            self._context = (self._context[0], stamp)
+            self._context = Context(self._context.breaks + 1, self._number, stamp)
+        elif is_header_of_processes(line):
+            self._among_processes = True
         elif layout := self._header_in(line):
             self._begin(self._overruled(layout, line))
         elif not _UNITS_LINE.fullmatch(line.strip()):
@@ -123,7 +135,8 @@ class LogReader:
         return header
 
     def _begin(self, layout: Layout) -> None:
-        self._context = (self._context[0] + 1, self._context[1])
+        self._context = self._context._replace(breaks=self._context.breaks + 1)
+        self._among_processes = False
         if not self._section or self._section.layout != layout:
             self._flush(last=True)
             self._section = Section(layout, self._options, self._notes, self.clock, self.owners)
@@ -136,7 +149,7 @@ class LogReader:
             if any(cell.is_number(split(line, layout.delimiter)[place]) for place in layout.measured):
                 self._begin(layout)
         if not self._section and self._number > MAX_LINES_BEFORE_HEADER:
-            raise UserError(f"{self._notes.file}: {self.why_empty()}")
+            raise NotALog(f"{self._notes.file}: {self.why_empty()}")
         if self._section and not line.lstrip().startswith("#") and (cells := self._fitted(line, self._section.layout)):
             self._add(cells)
         else:
@@ -153,8 +166,7 @@ class LogReader:
 
     def _take_unended(self, line: str) -> None:
         """A last line with no line end is whole if an editor saved it, and cut if its writer was killed."""
-        self._block = [line]
-        self._take_block()
+        self._take_block([line])
         pending = self._pending
         if not self._section or not pending.lines or self._section.layout.columns[-1].role is Role.OTHER:
             return
@@ -167,8 +179,13 @@ class LogReader:
     def _skip(self, line: str) -> None:
         self._notes.count("skipped {} with no sample", "line", self._number, line)
 
+    def _drained(self, last: bool) -> list[Rows]:
+        self._flush(last)
+        ready, self._ready = self._ready, []
+        return ready
+
     def _flush(self, last: bool) -> None:
-        if self._section and (last or self._pending.lines):
+        if self._section:
             pending, self._pending = self._pending, Pending()
             width = len(self._section.layout.columns)
             self._recent_ends = (self._recent_ends + pending.cells[width - 1 :: width])[-_RECENT_ROWS:]

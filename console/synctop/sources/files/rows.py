@@ -64,7 +64,8 @@ class Parsed:
     """Lines of one layout, read but not yet assigned to hosts and GPUs."""
 
     lines: NDArray[np.int64]
-    headers: NDArray[np.int64]  # how many headers came before each
+    breaks: NDArray[np.int64]  # how many headers and `date` lines came before each
+    date_lines: NDArray[np.int64]  # the last `date` line, where that gives the time, or else 0
     times_ms: NDArray[np.int64]
     places: NDArray[np.int64]  # numbers of (node, GPU, port) as the cells spell them
     descriptions: NDArray[np.int64]

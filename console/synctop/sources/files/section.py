@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,13 +30,21 @@ _FAULTS = {cell.LOST: "lost", cell.NEEDS_RESET: "reset_required"}
 _MAX_NAME_CHARS = 256
 
 
+class Context(NamedTuple):
+    """What came before a line."""
+
+    breaks: int = 0  # headers and `date` lines
+    date_line: int = 0
+    date: str = ""
+
+
 @dataclass
 class Pending:
     """Lines that wait to be read together."""
 
     cells: list[str] = field(default_factory=list)  # row after row
     lines: list[int] = field(default_factory=list)
-    contexts: list[tuple[int, str]] = field(default_factory=list)  # the headers so far, and the last `date` line
+    contexts: list[Context] = field(default_factory=list)
 
 
 class Section:
@@ -52,6 +60,7 @@ class Section:
         self._metrics = tuple(dict.fromkeys(layout.columns[place].name for place in layout.measured))
         self._dated_by_lines: bool | None = None
         self._had_fault = False
+        self._has_read = False
         self._check_header()
 
     def read(self, pending: Pending, last: bool) -> Iterator[Rows]:
@@ -64,13 +73,14 @@ class Section:
         values, faults, good = self._values(texts, lines, good)
         parsed = Parsed(
             lines,
-            np.array([context[0] for context in pending.contexts], np.int64),
+            np.array([context.breaks for context in pending.contexts], np.int64),
+            np.array([context.date_line for context in pending.contexts], np.int64) * bool(self._dated_by_lines),
             np.zeros(len(lines), np.int64) if times is None else times,
             self._places(texts, good),
             self._descriptions(texts, faults),
             values,
         )
-        yield from self._owners.assign(parsed[good], self.layout, self._metrics, times is not None, last)
+        yield from self._owners.assign(parsed[good], self.layout, self._metrics, last)
 
     def _check_header(self) -> None:
         columns = self.layout.columns
@@ -90,12 +100,12 @@ class Section:
         dates = self.layout.having(Role.TIME, "date")
         if dates and times and len(lines) and not re.match(r"\s*[0-9]{1,2}:", texts[times[0]][0]):
             dates = []
-        if self._dated_by_lines is None:
-            self._dated_by_lines = bool(pending.contexts and pending.contexts[-1][1])
+        if self._dated_by_lines is None and pending.contexts:
+            self._dated_by_lines = not (dates or times) and bool(pending.contexts[-1].date)
         if parts := [texts[place] for place in dates + times]:
             cells = parts[0] if len(parts) == 1 else [" ".join(map(str.strip, row)) for row in zip(*parts, strict=True)]
         elif self._dated_by_lines:
-            cells = [context[1] for context in pending.contexts]
+            cells = [context.date for context in pending.contexts]
         else:
             return None
         result = self._clock.read(cells, lines)
@@ -124,7 +134,8 @@ class Section:
 
     def _numbers(self, texts: dict[int, list[str]], lines: NDArray[np.int64]) -> dict[int, NDArray[np.int64]]:
         measured = self.layout.measured
-        if not self._memos:
+        if not self._has_read:
+            self._has_read = bool(len(lines))
             self._choose_mark({text for place in measured for text in texts[place][:_SAMPLED_ROWS]})
         read = {place: self._memos[place].of(texts[place]) for place in measured}
         for place, numbers in read.items():

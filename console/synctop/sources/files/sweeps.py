@@ -34,7 +34,7 @@ class Sweeps:
     def assign(self, new: Parsed, last: bool) -> tuple[Parsed, NDArray[np.int64]]:
         """The rows that can be settled by now, and their GPUs. The others wait for the next call."""
         rows = new if self._held is None else self._held + new
-        if not self._size and len(rows) and (last or len(rows) >= _ENOUGH_ROWS):
+        if not self._size and len(rows) and (last or not len(new) or len(rows) >= _ENOUGH_ROWS):
             self._learn(rows)
         gpus, settled = self._count_off(rows, last) if self._size else (np.zeros(0, np.int64), 0)
         self._held = rows[settled:]
@@ -45,12 +45,12 @@ class Sweeps:
         return rows[kept], self._size - 1 - gpus[kept] if self._backwards else gpus[kept]
 
     def _marks(self, rows: Parsed) -> NDArray[np.int64]:
-        return rows.times_ms if self._timed else rows.headers
+        return rows.times_ms if self._timed else rows.breaks
 
     def _learn(self, rows: Parsed) -> None:
         marks = self._marks(rows)
-        steps = np.diff(np.sort(marks))
-        size, pause = _rhythm(steps) if self._timed else _between_headers(steps)
+        steps = np.diff(np.sort(marks)).astype(np.int64)
+        size, pause = _rhythm(steps) if self._timed else _between_breaks(steps)
         self._size = self._asked or size
         self._pause = pause if size == self._size else None
         where = f"{self._notes.file}, line {rows.lines[0]}: no column names the GPU"
@@ -97,10 +97,10 @@ def _usual_run(steps: NDArray[np.int64], pause: float) -> tuple[float, int]:
     return rows_in_runs_of[size] / (len(steps) + 1), size
 
 
-def _between_headers(steps: NDArray[np.int64]) -> tuple[int, float | None]:
-    """A shell loop prints the header before every sweep."""
+def _between_breaks(steps: NDArray[np.int64]) -> tuple[int, float | None]:
+    """A shell loop prints the header or the date before every sweep."""
     share, size = _usual_run(steps, 0)
-    return (size, 0) if steps.any() and share > 0.6 and size <= MAX_GPUS else (1, None)
+    return (size, 0) if steps.any() and share >= 0.5 and size <= MAX_GPUS else (1, None)
 
 
 def _rhythm(steps: NDArray[np.int64]) -> tuple[int, float | None]:

@@ -1,0 +1,162 @@
+"""Reads a set of logs into one spool, and places in time those that do not say when they were taken."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+from synctop.sources.files.clock import DAY_MS
+from synctop.sources.files.lines import NotALog
+from synctop.sources.files.notes import FileNotes, Notes
+from synctop.sources.files.paths import LogFile
+from synctop.sources.files.reader import LogReader, Origin
+from synctop.sources.files.rows import Inventory, Rows
+from synctop.sources.files.spool import BUCKET_MS, Spool
+from synctop.sources.options import ReadOptions
+
+_TRIAL_DAY_MS = 10 * DAY_MS  # leaves room for any zone, and for rows from before the first midnight
+_CLOCKS_DIFFER_MS = 600_000
+
+
+@dataclass
+class _Extent:
+    """What a file has given."""
+
+    first_ms: int
+    last_ms: int
+    shapes: set[int] = field(default_factory=set)
+
+
+class Loader:
+    """Its methods yield after each block, so that the caller can show progress and stop."""
+
+    def __init__(self, options: ReadOptions, notes: Notes, spool: Spool) -> None:
+        self.inventory = Inventory()
+        self.rows = 0
+        self._options = options
+        self._notes = notes
+        self._spool = spool
+        self._extents: dict[LogFile, _Extent] = {}
+        self._followed: dict[LogFile, tuple[BinaryIO, LogReader]] = {}
+        self._by_node: dict[str, list[LogFile]] = defaultdict(list)
+        self._earliest_ms: dict[tuple[str, str], int] = {}
+
+    def load(self, logs: Sequence[LogFile], follow: bool) -> Iterator[float]:
+        """Yields the share that has been read."""
+        done, total = 0, max(1, sum(log.size for log in logs))
+        refusals: dict[LogFile, NotALog] = {}
+        for log in logs:
+            try:
+                for position in self._load(log, follow):
+                    yield min(1, (done + position) / total)
+            except NotALog as refusal:
+                if log in self._extents or not (log.in_folder or log.size == 0):
+                    raise
+                refusals[log] = refusal
+            done += log.size
+        if len(refusals) == len(logs):
+            raise next(iter(refusals.values()))
+        for log in refusals:
+            self._notes.add(log.name, "left out, as no readings were found")
+        self._note_overlaps()
+
+    def load_more(self) -> Iterator[tuple[LogFile, int]]:
+        """Reads what the followed logs have gained, and yields the latest time of each that grew."""
+        for log, (file, reader) in list(self._followed.items()):
+            for block in reader.read():
+                self._keep(log, block)
+                if block:
+                    yield log, self._extents[log].last_ms
+            if _was_rotated(log.path, file):
+                file.close()
+                now_ms = round(time.time() * 1000)
+                self._followed[log] = self._open(log, Origin(now_ms, self._day_of(now_ms)))
+
+    def latest_ms(self) -> dict[LogFile, int]:
+        return {log: extent.last_ms for log, extent in self._extents.items()}
+
+    def close(self) -> None:
+        for file, _ in self._followed.values():
+            file.close()
+
+    def _load(self, log: LogFile, follow: bool) -> Iterator[int]:
+        origin = yield from self._origin(log)
+        file, reader = self._open(log, origin)
+        with ExitStack() as opened:
+            opened.enter_context(file)
+            for block in reader.read() if follow else reader.read_to_end():
+                self._keep(log, block)
+                yield file.tell()
+            if not reader.owners.has_readings and not (follow and reader.may_begin):
+                raise NotALog(f"{log.name}: {reader.why_empty()}")
+            if follow:
+                self._followed[log] = file, reader
+                opened.pop_all()
+        if log in self._extents and not reader.owners.names_nodes:
+            self._by_node[log.node].append(log)
+            self._earliest_ms[log.node, log.extension] = self._extents[log].first_ms
+
+    def _open(self, log: LogFile, origin: Origin) -> tuple[BinaryIO, LogReader]:
+        file = log.path.open("rb")
+        return file, LogReader(file, log.node, self._options, self.inventory, FileNotes(log.name, self._notes), origin)
+
+    def _keep(self, log: LogFile, block: list[Rows]) -> None:
+        for rows in block:
+            self._spool.add(rows)
+            self.rows += len(rows.times_ms)
+            first_ms, last_ms = int(rows.times_ms.min()), int(rows.times_ms.max())
+            extent = self._extents.setdefault(log, _Extent(first_ms, last_ms))
+            extent.first_ms, extent.last_ms = min(extent.first_ms, first_ms), max(extent.last_ms, last_ms)
+            extent.shapes.add(rows.shape)
+
+    def _origin(self, log: LogFile) -> Generator[int, None, Origin]:
+        """A log with no times or no dates ends when its file was written, or where the next log of its node begins.
+
+        Finding its length takes a first pass.
+        """
+        with log.path.open("rb") as file:
+            unheard = FileNotes(log.name, Notes())
+            trial = LogReader(file, log.node, self._options, Inventory(), unheard, Origin(0, _TRIAL_DAY_MS))
+            for block in trial.read_to_end():
+                if block and not trial.clock.lacks_dates and trial.owners.untimed_span_ms is None:
+                    break
+                yield 0
+        span_ms = trial.owners.untimed_span_ms
+        if span_ms is not None:
+            self._notes.add(log.name, "there are no times, so the log is taken to end when its file was last written")
+        if trial.clock.lacks_dates:
+            self._notes.add(log.name, "the times have no date, so it is taken from when the file was last written")
+        end_ms = round(log.written_s * 1000)
+        start_ms = (end_ms - (span_ms or 0)) // BUCKET_MS * BUCKET_MS
+        if (next_ms := self._earliest_ms.get((log.node, log.extension), end_ms)) < end_ms:
+            end_ms, start_ms = next_ms, next_ms - (span_ms or 0) - round((self._options.interval_s or 1) * 1000)
+        length_ms = max(0, trial.clock.latest_wall_ms - _TRIAL_DAY_MS)
+        return Origin(max(0, start_ms), self._day_of(end_ms + _CLOCKS_DIFFER_MS, length_ms))
+
+    def _day_of(self, time_ms: int, earlier_ms: int = 0) -> int:
+        """The midnight before a moment, as a wall clock shows it."""
+        wall = datetime.fromtimestamp(time_ms / 1000, self._options.zone).replace(tzinfo=UTC)
+        return max(0, (round(wall.timestamp() * 1000) - earlier_ms) // DAY_MS * DAY_MS)
+
+    def _note_overlaps(self) -> None:
+        """Two nodes' logs under one name would be averaged."""
+        for node, logs in self._by_node.items():
+            for pair in pairwise(sorted(logs, key=lambda log: self._extents[log].first_ms)):
+                early, late = (self._extents[log] for log in pair)
+                if early.shapes & late.shapes and early.last_ms > late.first_ms:
+                    for log in pair:
+                        self._notes.add(log.name, f"read as one node, {node}, but they overlap: rename them if not")
+
+
+def _was_rotated(path: Path, file: BinaryIO) -> bool:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return False
+    return status.st_ino != os.fstat(file.fileno()).st_ino or status.st_size < file.tell()
