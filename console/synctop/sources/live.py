@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from synctop.sources.builder import StreamBuilder
 from synctop.stream import Begin, Item, Seal
@@ -19,6 +19,14 @@ class Feed(Protocol):
         """Adds to `stream` until cancelled, and releases its processes and sockets on the way out."""
 
 
+@runtime_checkable
+class LaggingFeed(Feed, Protocol):
+    """A feed that reads a store, so that its samples come late and at the store's own pace."""
+
+    tick_ms: int
+    complete_ms: int  # it has added everything up to here; seals wait for it
+
+
 def now_ms() -> int:
     return round(time.time() * 1000)
 
@@ -30,7 +38,9 @@ class LiveSource:
 
     def __init__(self, feeds: Sequence[Feed], interval_s: float, title: str) -> None:
         self._feeds = feeds
-        self._begin = Begin(max(1000, round(interval_s * 1000)), title, live=True)
+        self._lagging = [feed for feed in feeds if isinstance(feed, LaggingFeed)]
+        ticks_ms = [feed.tick_ms for feed in self._lagging] if len(self._lagging) == len(feeds) else []
+        self._begin = Begin(max(1000, round(interval_s * 1000), min(ticks_ms, default=0)), title, live=True)
         self._stopped = False
 
     def stop(self) -> None:
@@ -44,10 +54,16 @@ class LiveSource:
             tasks = [runner.get_loop().create_task(feed.run(stream)) for feed in self._feeds]
             while not self._stopped:
                 runner.get_loop().run_until_complete(self._let_feeds_run(tasks))
-                yield from stream.drain()
                 # The console's own clock may be set back; seals never are.
-                sealed_ms = max(sealed_ms, now_ms() - SEAL_DELAY_TICKS * self._begin.tick_ms)
+                sealed_ms = max(sealed_ms, self._complete_ms())
+                yield from stream.drain()
                 yield Seal(sealed_ms)
+
+    def _complete_ms(self) -> int:
+        times_ms = [feed.complete_ms for feed in self._lagging]
+        if len(self._lagging) < len(self._feeds) or not times_ms:
+            times_ms.append(now_ms() - SEAL_DELAY_TICKS * self._begin.tick_ms)
+        return min(times_ms)
 
     async def _let_feeds_run(self, tasks: Sequence[asyncio.Task[None]]) -> None:
         """Until the next whole second, and long enough to read what piled up while the consumer was busy."""

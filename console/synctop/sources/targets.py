@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module
 
+from synctop.errors import UserError
 from synctop.sources.live import Feed, LiveSource
 from synctop.sources.options import HttpOptions, LiveOptions
 
@@ -23,10 +24,23 @@ def open_targets(targets: Sequence[str], live: LiveOptions, http: HttpOptions) -
     for target in targets:
         module = next((name for prefix, name in _MODULE_BY_PREFIX.items() if target.startswith(prefix)), _AGENTS)
         by_module[module].append(target)
+    _refuse_idle_options(set(by_module), live, http)
     feeds: list[Feed] = []
     for module, words in by_module.items():
         feeds += import_module(f"synctop.sources.{module}").feeds(words, live, http)
     return LiveSource(feeds, live.interval_s, " ".join(map(without_secrets, targets)))
+
+
+def _refuse_idle_options(modules: set[str], live: LiveOptions, http: HttpOptions) -> None:
+    """To ignore one would show something other than what was asked for."""
+    options = {"--select": http.select, "--tokens-query": http.tokens_query, "--history": live.history_s}
+    for option, given in options.items():
+        if given and "prometheus" not in modules:
+            raise UserError(f"{option} needs a target such as prometheus+http://HOST:9090")
+    if http.job_label and not modules & {"prometheus", "exporters"}:
+        raise UserError("--job-label needs exporters or Prometheus as a target")
+    if live.srun and "slurm" not in modules:
+        raise UserError("--srun needs a target such as slurm:1234")
 
 
 def without_secrets(target: str) -> str:
