@@ -30,7 +30,7 @@ class Hardware:
         self._appetite = 1 + noise(rng, (nodes, gpus), 0.022)
         self._resting = 1 + noise(rng, (nodes, gpus), 0.03)
         # Half of a node's GPUs sit in the exhaust of the others.
-        band = np.where(np.isin(np.arange(gpus) % 4, (0, 3)), 1.15, 0.85).astype(np.float32)
+        band = np.where(np.isin(np.arange(gpus) % 4, (0, 3)), 1.17, 0.83).astype(np.float32)
         self._resistance = thermal.usual_resistance(model) * (band + noise(rng, (nodes, gpus), 0.025))
         self._inlet_c = thermal.INLET_C + noise(rng, (nodes, 1), 1.0)
         self._room = Wander(rng, (1, 1), 900)

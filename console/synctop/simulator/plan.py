@@ -46,6 +46,8 @@ class Job:
     interruptions: list[tuple[float, Script]] = field(default_factory=list)  # each replaces the script, in time order
     fails: bool = False  # what the scheduler says when its script ends
     intensity: float = 0.85  # how hard its kernels drive a GPU; 1 is the model's computing level
+    sm_pct: float = 80  # SM activity while it computes
+    host_gap: float = 0.008  # the time that a GPU waits for a healthy CPU, against its computing
     step_s: float = 1  # the computing in one step
     collective: float = 0.05  # the collective that ends a step, against the computing
     wander: float = 0.15  # the relative spread of the collective's length, which changes over a minute or so

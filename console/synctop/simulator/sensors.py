@@ -52,7 +52,7 @@ class _Sampler:
         tail = self._tails.get(name, np.repeat(values[:1], self._interval, axis=0))
         self._tails[name] = values[-self._interval :]
         sums = np.cumsum(np.concatenate([tail, values]), axis=0)
-        return self.point(sums[self._interval :] - sums[:MINUTE_S]) / self._interval
+        return self.point((sums[self._interval :] - sums[:MINUTE_S]) / self._interval)
 
     def count(self, name: str, events: Floats) -> Floats:
         return np.rint(self.mean(name, events) * self._interval)
@@ -65,7 +65,9 @@ class Instruments:
         self._inventory = inventory
         self._rng = np.random.default_rng([setup.seed, 2])
         self._sampler = _Sampler(setup, node_phase_s, self._rng)
-        self._sm_bias = 1 + noise(self._rng, (setup.nodes, setup.gpus_per_node), 0.015)
+        # A few healthy GPUs count a tenth less activity than their peers for the same work.
+        shape = setup.nodes, setup.gpus_per_node
+        self._sm_bias = 1 + noise(self._rng, shape, 0.015) - np.float32(0.09) * (self._rng.random(shape) < 0.04)
 
     def read(self, minute: Minute) -> list[Batch]:
         sampler, inventory, sensors = self._sampler, self._inventory, self._sensors
@@ -134,11 +136,10 @@ class Instruments:
 
     def _activity(self, minute: Minute) -> Readings:
         load, mean = minute.load, self._sampler.mean
-        density = np.minimum(load.intensity, 1)
-        busy_pct = load.computing * density * (35 + 58 * density) * self._sm_bias
+        busy_pct = load.computing * load.sm_pct * self._sm_bias
         return {
             "sm_active_pct": np.minimum(self._noisy(mean("sm", busy_pct + _SPIN_SM_PCT * load.spinning), 0.01), 100),
-            "tensor_active_pct": self._noisy(mean("tensor", busy_pct * density * 0.55), 0.015),
+            "tensor_active_pct": self._noisy(mean("tensor", busy_pct * np.minimum(load.intensity, 1) * 0.55), 0.015),
         }
 
     def _gpu_links(self, minute: Minute) -> Readings:

@@ -11,7 +11,8 @@ from synctop.simulator.plan import PORTS, Cause, Job
 from synctop.simulator.truth import ACCOUNTS
 
 MIB_S_A_GBIT = 1e9 / 8 / 2**20
-_HOST_GAP = 0.008  # the time that a healthy GPU waits for its CPU, against its computing
+_HICCUPS_A_SECOND = 0.01  # in a whole job: one of its hosts collects garbage or writes a log
+_HICCUP = 0.4
 _GLIMPSE_S = 0.1  # what a point reading of power covers
 _STAGES = 4
 
@@ -21,6 +22,7 @@ class Load:
 
     def __init__(self, nodes: int, gpus: int) -> None:
         self.intensity = zeros(MINUTE_S, nodes, gpus)
+        self.sm_pct = zeros(MINUTE_S, nodes, gpus)  # while computing
         self.memory = zeros(MINUTE_S, nodes, gpus)  # as a share
         self.computing = zeros(MINUTE_S, nodes, gpus)  # as a share of the second
         self.spinning = zeros(MINUTE_S, nodes, gpus)
@@ -52,13 +54,13 @@ class Worker:
         self._steps = rng.random()  # how far it is into the current step
         self._congestion = Wander(rng, (), 45)
         self._requests = Wander(rng, shape, 12)
-        self._trains = False
 
     def ask(self, spell: Spell, load: Load) -> None:
         """The part of the load that does not depend on clocks."""
         job, phase = self._job, spell.phase
         where = spell.rows, *job.place.slices
         load.intensity[where] = job.intensity * phase.effort * (self._duty(spell, "computing") > 0)
+        load.sm_pct[where] = job.sm_pct * phase.effort**0.5
         load.memory[where] = self._memory * self._duty(spell, "memory")
         load.cpu_pct[where[:2]] += job.cpu_pct * phase.cpu * len(job.place.gpus) / load.memory.shape[2]
 
@@ -91,7 +93,7 @@ class Worker:
             load.read_mib_s[movers] += phase.read_mib_s * io
             load.write_mib_s[movers] += phase.write_mib_s * io
             load.io_wait[movers] += 1 - 0.7 * io
-        if self._trains:
+        if phase.account != "idle":  # a training job that is paused; other work has no tokens to count
             load.tokens_per_s[where[:2]] = 0
         productive = load.computing[where].sum(axis=(1, 2), dtype=float)
         load.gpu_seconds["productive"][rows] += productive
@@ -103,8 +105,7 @@ class Worker:
         where = spell.rows, *job.place.slices
         usual_s = self._compute_s / clocks.usual[where]
         compute_s = self._compute_s * (1 + conditions[Cause.SLOW_GPU][where]) / clocks.clock[where]
-        gaps = _HOST_GAP + conditions[Cause.BUSY_HOST][where] + conditions[Cause.NARROW_PCIE][where]
-        arrival_s = compute_s + job.step_s * gaps
+        arrival_s = compute_s + job.step_s * self._host_gaps(spell, conditions)
         collective = job.collective * np.maximum(1 + job.wander * self._congestion.advance(len(fed)), 0.1)
         if Cause.SLOW_COLLECTIVES in conditions:
             collective += conditions[Cause.SLOW_COLLECTIVES][where].max(axis=(1, 2))
@@ -131,6 +132,14 @@ class Worker:
         self._move_data(spell, load, sent * job.step_s, steps, 1 - working - unfed_spin, conditions)
         self._book(spell, load, steps * usual_s.sum(axis=(1, 2)), steps * compute_s.sum(axis=(1, 2)))
 
+    def _host_gaps(self, spell: Spell, conditions: Conditions) -> Floats:
+        """How long each rank waits for its host in a step, against its computing."""
+        job = self._job
+        where = spell.rows, *job.place.slices
+        hiccups = self._rng.random((len(spell.fed), len(job.place.nodes), 1)) < _HICCUPS_A_SECOND / len(job.place.nodes)
+        faults = conditions[Cause.BUSY_HOST][where] + conditions[Cause.NARROW_PCIE][where]
+        return faults + hiccups * np.float32(_HICCUP) + job.host_gap
+
     def _move_data(
         self, spell: Spell, load: Load, exchange: Floats, steps: Floats, unfed: Floats, conditions: Conditions
     ) -> None:
@@ -147,7 +156,6 @@ class Worker:
             full_mib_s = job.link_load * len(PORTS) * model.port_gbit_s * MIB_S_A_GBIT
             load.fabric_mib_s[hosts] += full_mib_s * exchange[:, :, 0]
         load.tokens_per_s[hosts] = (steps * job.step_s * model.tokens_per_s * len(job.place.gpus))[:, None]
-        self._trains = True
 
     def _book(self, spell: Spell, load: Load, productive: Floats, computing: Floats) -> None:
         size, fed = self._job.place.size, np.array(spell.fed)

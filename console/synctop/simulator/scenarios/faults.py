@@ -24,8 +24,13 @@ def _clock(stage: Stage) -> float:
     return 1 / (1 + _delay(stage))
 
 
+def _throttling(stage: Stage) -> tuple[str, ...]:
+    """Up to the usual strength, a fault of cooling stops short of the GPUs' limit."""
+    return ("straggler",) if stage.strength > 1 else ()
+
+
 def _recovery(stage: Stage) -> Script:
-    return chain(phases.restart(stage.rng), stage.routine(fresh=True))
+    return chain(phases.restart(stage.rng), stage.routine(stage.main_save, fresh=True))
 
 
 def _stuck(stage: Stage) -> Phase:
@@ -48,7 +53,8 @@ def overheating(stage: Stage) -> None:
     extra = headroom_c / thermal.training_w(model, intensity, _clock(stage)) - usual
     # The heatsink fails early enough for the throttling to begin at the onset.
     lead_s = thermal.seconds_to_warm((headroom_c / thermal.training_w(model, intensity) - usual) / extra)
-    stage.plan.disturbances.append(Disturbance(Cause.POOR_HEATSINK, stage.gpu, extra, stage.onset - lead_s, stage.end))
+    fails = stage.onset if stage.setup.under_way else max(stage.onset - lead_s, 1)
+    stage.plan.disturbances.append(Disturbance(Cause.POOR_HEATSINK, stage.gpu, extra, fails, stage.end))
     stage.expect("straggler", stage.main, gpus=stage.gpu, cause="thermal", also=("cooling", "drift"))
 
 
@@ -103,7 +109,7 @@ def storage_wave(stage: Stage) -> None:
 
 def slow_checkpoint(stage: Stage) -> None:
     usual_s, every_s, slowness = 12, 170, 1 + 9 * stage.strength
-    save = stage.rng.choice((phases.SAVE_BY_ALL, phases.SAVE_BY_ONE)).lasting(usual_s)
+    save = stage.main_save.lasting(usual_s)
     # The slow one comes just before a routine one is due.
     stage.main.script = stage.training(save, every_s, (stage.onset + 8) % (every_s + usual_s) + 1)
     slow = replace(save, seconds=usual_s * slowness, write_mib_s=save.write_mib_s / slowness)
@@ -194,7 +200,7 @@ def warm_rack(stage: Stage) -> None:
     rack = [node for node in range(nodes) if rack_of(node, nodes) == rack_of(stage.node.nodes.start, nodes)]
     place = stage.whole(range(rack[0], rack[-1] + 1))
     stage.disturb(Cause.WARM_AIR, place, 14 * stage.strength, ramp_s=240)
-    stage.expect("cooling", None, nodes=place.nodes)
+    stage.expect("cooling", None, nodes=place.nodes, also=_throttling(stage))
 
 
 def pace_drift(stage: Stage) -> None:
@@ -213,9 +219,9 @@ def memory_leak(stage: Stage) -> None:
 
 
 def thermal_drift(stage: Stage) -> None:
-    extra = 18 * stage.strength / thermal.training_w(stage.model, stage.main.intensity)
+    extra = 15 * stage.strength / thermal.training_w(stage.model, stage.main.intensity)
     stage.disturb(Cause.POOR_HEATSINK, stage.gpu, extra, _DRIFT_S)
-    stage.expect("drift", stage.main, gpus=stage.gpu, cause="thermal", also=("cooling",))
+    stage.expect("drift", stage.main, gpus=stage.gpu, cause="thermal", also=("cooling", *_throttling(stage)))
 
 
 def power_drift(stage: Stage) -> None:
@@ -247,7 +253,7 @@ def imbalance(stage: Stage) -> None:
 def tour(stage: Stage) -> None:
     # Two checkpoints lie in the past, and the next leaves the first minutes of the fault in plain view.
     stage.main.script = stage.training(phases.SAVE_BY_ONE.lasting(14), 290, (stage.onset - 130) % 304)
-    stage.main.step_s, stage.main.intensity = 0.45, 0.9
+    stage.main.step_s, stage.main.intensity, stage.main.sm_pct = 0.45, 0.9, 85
     overheating(stage)
     if stage.free:
         _from_the_start(stage)

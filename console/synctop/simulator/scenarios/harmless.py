@@ -65,11 +65,11 @@ def slow_start(stage: Stage) -> None:
 
 
 def pipeline(stage: Stage) -> None:
-    stage.main.stage_spread, stage.main.intensity = 0.17, 0.64
+    stage.main.stage_spread, stage.main.intensity, stage.main.sm_pct = 0.17, 0.68, 52
 
 
 def power_cap(stage: Stage) -> None:
-    stage.main.intensity = 1.3
+    stage.main.intensity, stage.main.sm_pct = 1.3, 92
 
 
 def warm_gpu(stage: Stage) -> None:
@@ -84,7 +84,8 @@ def inference(stage: Stage) -> None:
 def _light_job(stage: Stage, node: int, gpu: int) -> Job:
     job = stage.job("experiment", range(node, node + 1), [phases.TINKER])
     place = Place(job.place.nodes, range(gpu, gpu + 1))
-    return replace(job, place=place, intensity=stage.rng.uniform(0.3, 0.7), memory=stage.rng.uniform(0.05, 0.4))
+    intensity = stage.rng.uniform(0.3, 0.7)
+    return replace(job, place=place, intensity=intensity, sm_pct=85 * intensity, memory=stage.rng.uniform(0.05, 0.4))
 
 
 def light_jobs(stage: Stage) -> None:
@@ -160,7 +161,7 @@ def _any_job(stage: Stage, nodes: range, *, fresh: bool) -> Job:
     if name == "pipeline":
         job.stage_spread = rng.uniform(0.08, 0.17)
     elif name == "capped":
-        job.intensity = rng.uniform(1.1, 1.3)
+        job.intensity, job.sm_pct = rng.uniform(1.1, 1.3), 92
     return job
 
 
@@ -195,7 +196,7 @@ def _sole_job(stage: Stage, script: Script, collective: float, wander: float) ->
 
 
 def steady(stage: Stage) -> None:
-    save_s, every_s, other_waits = 8, 142, 0.02
+    save_s, every_s, other_waits = 8, 142, 0.025
     training_share = every_s / (every_s + save_s + 0.5)
     collective = training_share * 100 / (STEADY_EFFECTIVE_PCT + stage.setup.gain_points) - 1 - other_waits
     script = stage.training(phases.SAVE_BY_ALL.lasting(save_s), every_s, stage.rng.uniform(1, every_s))

@@ -14,6 +14,7 @@ from synctop.simulator.setup import Setup
 UNDER_WAY_S = 420  # how long before the stream a fault that is under way began
 _FIRST_JOB = 4101
 _USERS = 6
+_SAVES = (phases.SAVE_BY_ALL, phases.SAVE_BY_ONE)
 _STORAGE_MIB_S_A_NODE = 2000
 
 
@@ -37,7 +38,8 @@ class Stage:
         main_nodes = main_job_nodes(setup.nodes)
         free_nodes = min(setup.nodes - main_nodes, max(1, setup.nodes * 3 // 16))
         self.free = range(setup.nodes - free_nodes, setup.nodes)
-        self.main = self.add(self.job("pretrain", range(main_nodes), self.routine()))
+        self.main_save = self.rng.choice(_SAVES)
+        self.main = self.add(self.job("pretrain", range(main_nodes), self.routine(self.main_save)))
         self.neighbours = [self.add(job) for job in self._fill(range(main_nodes, self.free.start))]
 
         node, gpu = self.rng.randrange(main_nodes), self.rng.randrange(setup.gpus_per_node)
@@ -51,13 +53,16 @@ class Stage:
     def job(self, name: str, nodes: range, script: Script) -> Job:
         """A new job with habits of its own. It runs once it is added."""
         serial, rng = next(self._serial), self.rng
+        intensity = rng.uniform(0.68, 0.94)
         return Job(
             str(_FIRST_JOB + serial),
             f"user{serial % _USERS + 1}",
             name,
             self.whole(nodes),
             script,
-            intensity=rng.uniform(0.68, 0.94),
+            intensity=intensity,
+            sm_pct=intensity * rng.uniform(78, 100),
+            host_gap=rng.uniform(0.004, 0.03),
             step_s=rng.choice((0.35, 0.6, 0.9, 1.4, 2.3)) * rng.uniform(0.9, 1.1),
             collective=rng.uniform(0.03, 0.07),
             memory=rng.uniform(0.55, 0.88),
@@ -68,7 +73,7 @@ class Stage:
 
     def server(self, nodes: range) -> Job:
         job = self.job("serve", nodes, [phases.SERVE])
-        job.intensity, job.memory = self.rng.uniform(0.25, 0.4), 0.9
+        job.intensity, job.sm_pct, job.memory = self.rng.uniform(0.25, 0.4), self.rng.uniform(30, 65), 0.9
         return job
 
     def add(self, job: Job) -> Job:
@@ -78,7 +83,7 @@ class Stage:
     def routine(self, save: Phase | None = None, *, fresh: bool = False) -> Script:
         """Training with checkpoints that take 3 to 7% of the time. Unless `fresh`, it is partway to the next."""
         every_s = self.rng.uniform(220, 380)
-        save = save or self.rng.choice((phases.SAVE_BY_ALL, phases.SAVE_BY_ONE))
+        save = save or self.rng.choice(_SAVES)
         first_s = every_s if fresh else every_s * self.rng.uniform(0.15, 0.9)
         return self.training(save.lasting(self.rng.uniform(10, 16)), every_s, first_s)
 
