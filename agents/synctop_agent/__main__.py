@@ -1,0 +1,3 @@
+from synctop_agent.daemon.main import main
+
+main()

@@ -1,0 +1,82 @@
+"""One sampling loop, whatever carries its frames."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import List, NamedTuple, Optional
+
+from synctop_agent import __version__
+from synctop_agent.collectors.amdgpu import AmdGpus
+from synctop_agent.collectors.base import Collector, Root
+from synctop_agent.collectors.fabric import Fabric
+from synctop_agent.collectors.host import Cpu, Memory, Network, Pressure, Thermal
+from synctop_agent.collectors.nvml.collector import Nvml
+from synctop_agent.collectors.owners import Owners
+from synctop_agent.collectors.storage import Storage
+from synctop_agent.collectors.tokens import Tokens
+from synctop_agent.collectors.xids import Xids
+from synctop_agent.encoder import Encoder
+from synctop_agent.report import HOST
+from synctop_agent.sampler import Sampler
+
+_PUNCTUAL_MS = 50
+
+
+class Options(NamedTuple):
+    interval_s: float = 1.0
+    names: bool = True
+    tokens_file: Optional[str] = None
+    root: str = "/"
+
+
+class Agent:
+    """Its clock starts at the node's time of day and then runs steadily, so that a jump of that time does no harm."""
+
+    def __init__(self, options: Options) -> None:
+        root = Root(options.root)
+        self._nvml = Nvml()
+        amd = AmdGpus(root)
+        leaders: List[Collector] = [self._nvml, amd]
+        leaders += [kind(root) for kind in (Cpu, Pressure, Memory, Storage, Network, Fabric, Thermal)]
+        if options.tokens_file:
+            leaders.append(Tokens(options.tokens_file))
+        followers = [Owners(root, [self._nvml, amd], options.names), Xids(root, self._nvml)]
+        self._sampler = Sampler(leaders, followers, options.interval_s)
+        self.encoder = Encoder(options.interval_s)
+        self._versions = {"agent": __version__, "python": sys.version.split()[0], "kernel": os.uname().release}
+        self._interval_ms = round(options.interval_s * 1000)
+        self._origin_s = time.time() - time.monotonic()
+        self._due_ms = self.now_ms()
+        self.sampled_ms = 0
+
+    def now_ms(self) -> int:
+        return int((self._origin_s + time.monotonic()) * 1000)
+
+    def seconds_to_wait(self) -> float:
+        return max(0, self._due_ms - self.now_ms()) / 1000
+
+    def sample(self) -> bytes:
+        """The next frame. After the first, samples fall on round times, and so together on all nodes."""
+        now_ms = self.now_ms()
+        self.sampled_ms = self._due_ms if now_ms - self._due_ms < _PUNCTUAL_MS else now_ms
+        report = self._sampler.sample()
+        report.attributes[HOST].update(self._versions)
+        self._due_ms = (round(self.sampled_ms / self._interval_ms) + 1) * self._interval_ms
+        return self.encoder.sample(self.sampled_ms, self.now_ms() - self.sampled_ms, report)
+
+    def take_signals(self) -> None:
+        """SIGUSR1 lets go of the driver, so that a GPU can be reset, and SIGUSR2 takes it up again."""
+        signal.signal(signal.SIGUSR1, lambda *_: self._nvml.let_go())
+        signal.signal(signal.SIGUSR2, lambda *_: self._nvml.resume())
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, lambda *_: self.exit())
+        with suppress(OSError), open("/proc/self/comm", "w") as name:
+            name.write("synctop-agent")
+
+    def exit(self) -> None:
+        """At once, since a collector's thread may never return."""
+        self._nvml.close()
+        os._exit(0)

@@ -1,0 +1,153 @@
+"""InfiniBand and RoCE ports. Each counter read is a query to the adapter, so only traffic is read at every sample."""
+
+import re
+import time
+from typing import Any, Dict, Iterable, List, Optional, Set, Tuple
+
+from synctop_agent.collectors.base import MIB, SLOW_S, SURVEY_S, Absent, Collector, Counters, Every, Root, known_sum
+from synctop_agent.report import HOST, Readings, Report
+
+_DEVICES = "sys/class/infiniband/"
+_MOST_PORTS = 64
+_ACTIVE = "4"
+_RATE = re.compile(r"[0-9]+(\.[0-9]+)?")
+_STUCK_DATA_COUNTER = 2**32 - 1
+
+# Files, and the value at which each sticks. Discards and waits are left out: they tell of congestion, not of a fault.
+_ERRORS = {
+    "counters/symbol_error": 2**16 - 1,
+    "counters/port_rcv_errors": 2**16 - 1,
+    "counters/link_error_recovery": 2**8 - 1,
+    "counters/local_link_integrity_errors": 2**4 - 1,
+    "hw_counters/rx_icrc_encapsulated": 2**32 - 1,
+}
+_FLAPS = {"counters/link_downed": 2**8 - 1}
+
+
+class Fabric(Collector):
+    name = "fabric"
+
+    def __init__(self, root: Root) -> None:
+        self._root = root
+        self._survey, self._slow = Every(SURVEY_S), Every(SLOW_S)
+        self._ports: Dict[str, _Port] = {}
+        self._dropped: Set[str] = set()
+
+    def read(self) -> Report:
+        if self._survey.due():
+            self._find_ports()
+        if not self._ports:
+            raise Absent("no RDMA port has counters that can be read" if self._dropped else "there is no RDMA adapter")
+        thorough = self._slow.due()
+        report = Report()
+        for name, port in self._ports.items():
+            report.readings["port", name] = port.read(thorough)
+            if thorough:
+                report.attributes["port", name] = port.attributes()
+        report.readings[HOST] = _totals(list(report.readings.values()))
+        return report
+
+    def _find_ports(self) -> None:
+        for device in self._root.names(_DEVICES):
+            for number in self._root.names(_DEVICES + device + "/ports"):
+                name = device + "/" + number
+                if name in self._ports or name in self._dropped or len(self._ports) == _MOST_PORTS:
+                    continue
+                port = _Port(self._root, device, number)
+                # The adapters that manage NVLink fail each counter read and write to the kernel log: ask only once.
+                if port.has_counters():
+                    self._ports[name] = port
+                else:
+                    self._dropped.add(name)
+
+
+class _Port:
+    def __init__(self, root: Root, device: str, number: str) -> None:
+        self._root = root
+        self._folder = f"{_DEVICES}{device}/ports/{number}/"
+        self._link_layer = root.text(self._folder + "link_layer")
+        standard = root.exists(self._folder + "counters")
+        self._data = ("counters/port_rcv_data", "counters/port_xmit_data")
+        self._data = self._data if standard else ("hw_counters/rx_bytes", "hw_counters/tx_bytes")
+        self._units_per_mib = MIB / 4 if standard else MIB
+        self._errors = {self._folder + file: limit for file, limit in _ERRORS.items()}
+        self._flaps = {self._folder + file: limit for file, limit in _FLAPS.items()}
+        interfaces = root.names(_DEVICES + device + "/device/net")
+        if self._link_layer == "Ethernet" and len(interfaces) == 1:
+            self._use_interface(f"{_DEVICES}{device}/device/net/{interfaces[0]}/")
+        self._counters = Counters()
+        self._readable: Set[str] = set()
+        self._saturated: Set[str] = set()
+        self._link: Readings = {}
+
+    def has_counters(self) -> bool:
+        return self._root.number(self._folder + self._data[0]) is not None
+
+    def attributes(self) -> Dict[str, Any]:
+        saturated = sorted(file.rpartition("/")[2] for file in self._saturated)
+        return {"link_layer": self._link_layer, "saturated": saturated or None}
+
+    def read(self, thorough: bool) -> Readings:
+        readings: Readings = {}
+        if thorough:
+            self._link = self._read_link()
+            if self._link["port_active"] is not None:
+                readings.update(port_errors=self._count(self._errors), port_flaps=self._count(self._flaps))
+        if self._link.get("port_active"):
+            readings["port_rx_mib_s"], readings["port_tx_mib_s"] = map(self._traffic, self._data)
+        readings.update(self._link)
+        return readings
+
+    def _use_interface(self, folder: str) -> None:
+        """On RoCE a bad cable shows in the Ethernet interface's counters, which port_rcv_errors may repeat."""
+        if self._root.exists(folder + "carrier_down_count"):
+            self._flaps = {folder + "carrier_down_count": 2**32 - 1}
+        if self._root.exists(folder + "statistics/rx_crc_errors"):
+            del self._errors[self._folder + "counters/port_rcv_errors"]
+            self._errors[folder + "statistics/rx_crc_errors"] = 2**64 - 1
+
+    def _read_link(self) -> Readings:
+        state = self._root.text(self._folder + "state")
+        active = None if state is None else int(state.partition(":")[0] == _ACTIVE)
+        rate = _RATE.match(self._root.text(self._folder + "rate") or "") if active else None
+        return {"port_active": active, "port_rate_gbit_s": float(rate.group()) if rate else None}
+
+    def _traffic(self, file: str) -> Optional[float]:
+        value = self._root.number(self._folder + file)
+        if value == _STUCK_DATA_COUNTER:
+            self._saturated.add(file)
+            return None
+        self._saturated.discard(file)
+        return self._counters.rate(file, value, time.monotonic(), self._units_per_mib)
+
+    def _count(self, limits: Dict[str, int]) -> Optional[float]:
+        """What is new. While a counter is stuck at its limit, no news is not good news, so that gives None."""
+        rises = []
+        for file, limit in list(limits.items()):
+            value = self._root.number(file)
+            if value is not None:
+                self._readable.add(file)
+            elif file not in self._readable:
+                del limits[file]
+            (self._saturated.add if value == limit else self._saturated.discard)(file)
+            rises.append(self._counters.rise(file, value))
+        return known_sum(rises) or (None if self._saturated.intersection(limits) else known_sum(rises))
+
+
+def _totals(ports: List[Readings]) -> Readings:
+    active = [port for port in ports if port.get("port_active")]
+    pairs: Tuple[Tuple[str, str], ...] = (
+        ("fabric_rx_mib_s", "port_rx_mib_s"),
+        ("fabric_tx_mib_s", "port_tx_mib_s"),
+        ("fabric_rate_gbit_s", "port_rate_gbit_s"),
+    )
+    totals = {total: _full_sum(port.get(part) for port in active) for total, part in pairs}
+    errors = known_sum(port.get("port_errors") for port in ports)
+    totals["fabric_errors"] = errors or _full_sum(port.get("port_errors") for port in active)
+    return totals
+
+
+def _full_sum(values: Iterable[Optional[float]]) -> Optional[float]:
+    """A sum that lacks one port would look like a dip, so it is None."""
+    parts = list(values)
+    return None if None in parts else known_sum(parts)

@@ -1,0 +1,87 @@
+"""Connects to agents that run as daemons, at tcp:// and tls:// addresses."""
+
+import asyncio
+import json
+import os
+import socket
+import ssl
+from collections.abc import Collection
+from ipaddress import ip_address
+
+from synctop.errors import UserError
+from synctop.sources.agents.addresses import Address
+from synctop.sources.agents.decoder import Decoder
+from synctop.sources.agents.link import Failure, Link, Turnstile, keep_connected
+from synctop.sources.builder import StreamBuilder
+from synctop.sources.options import HttpOptions, LiveOptions
+from synctop_agent.daemon.access import SetupError, read_token
+
+_CONNECTS_IN_FLIGHT = 128
+_CONNECT_S = 10
+
+
+class Dialler:
+    def __init__(self, live: LiveOptions, http: HttpOptions, schemes: Collection[str]) -> None:
+        self._live = live
+        self._turnstile = Turnstile(_CONNECTS_IN_FLIGHT)
+        self._tls = _tls_context(http) if "tls" in schemes else None
+        try:
+            file = live.agent_token_file
+            self._token = read_token(str(file) if file else None) if {"tcp", "tls"} & set(schemes) else None
+        except SetupError as error:
+            raise UserError(str(error)) from None
+
+    async def watch(self, stream: StreamBuilder, address: Address) -> None:
+        decoder = Decoder(stream, address.node, self._live)
+        await keep_connected(stream, decoder, lambda: self._connect(decoder, address))
+
+    async def _connect(self, decoder: Decoder, address: Address) -> Failure:
+        link = Link(decoder, await self._turnstile.enter())
+        tls = self._tls if address.scheme == "tls" else None
+        try:
+            async with asyncio.timeout(_CONNECT_S):
+                loop = asyncio.get_running_loop()
+                transport, _ = await loop.create_connection(lambda: link, address.host, address.port, ssl=tls)
+            transport.write(self._request(decoder, private=bool(tls) or _is_loopback(transport)))
+            failure = await link.ended
+        except (OSError, UnicodeError) as error:
+            return _explain(error, address)
+        finally:
+            link.close()
+        if failure or decoder.is_up:
+            return failure or Failure("the agent closed the connection")
+        hint = "" if tls else ": if the agent uses TLS, write tls://"
+        return Failure(f"what listens on port {address.port} closed the connection, and sent no samples{hint}")
+
+    def _request(self, decoder: Decoder, private: bool) -> bytes:
+        """The token never crosses a network in the clear."""
+        request = {"token": self._token if private else None, "run": decoder.run, "after": decoder.last_ms}
+        return json.dumps(request).encode() + b"\n"
+
+
+def _tls_context(http: HttpOptions) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=http.ca_file)
+    except ssl.SSLError:
+        raise UserError(f"{http.ca_file} holds no certificate in PEM form") from None
+    except OSError as error:
+        raise UserError(f"{http.ca_file}: {error.strerror}") from None
+
+
+def _is_loopback(transport: asyncio.BaseTransport) -> bool:
+    peer = transport.get_extra_info("peername")
+    return bool(peer) and ip_address(peer[0]).is_loopback
+
+
+def _explain(error: OSError | UnicodeError, address: Address) -> Failure:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Failure(f"its certificate is not trusted ({error.verify_message.rstrip('.')}): see --ca-file", True)
+    if isinstance(error, ssl.SSLError) or (isinstance(error, ConnectionResetError) and address.scheme == "tls"):
+        return Failure("the TLS handshake failed: if the agent has no certificate, write tcp://")
+    if isinstance(error, socket.gaierror | UnicodeError):
+        return Failure("its name does not resolve")
+    if isinstance(error, TimeoutError):
+        return Failure("it does not answer: timed out")
+    # With several addresses for a name, asyncio joins their errors into one that has no number.
+    cause = os.strerror(error.errno).lower() if error.errno else "no connection"
+    return Failure(f"{cause} on port {address.port}: is the agent running there?")
