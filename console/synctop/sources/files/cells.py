@@ -1,13 +1,14 @@
 """What the text of one cell means: numbers in any spelling, units, and the marks for a missing reading."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from synctop.sources.files.columns import Column, Role
+from synctop.sources.files.grid import Cells
 from synctop.stream import MISSING
 from synctop_agent.metrics import METRICS, encode
 
@@ -27,6 +28,7 @@ _ABSENT = {
     *("function not found", "requested functionality has been deprecated"),
 }
 _FLAGS = {"active": True, "not active": False, "true": True, "false": False}
+_PLAIN = re.compile(r" ?([0-9]+(?:\.[0-9]{1,2})?) ?(|%|W|MiB)")
 _NUMBER = re.compile(r"([-+]?[0-9.,]*[0-9][.,]?)(e[-+]?[0-9]{1,3})?\s*([^0-9]*)")
 _SPACED_THOUSANDS = re.compile(r"(?<=[0-9])[ \xa0\u202f\u2009'’](?=[0-9]{3}(?![0-9]))")
 _GROUPED = {
@@ -47,7 +49,7 @@ _FACTORS: dict[str, dict[str, float]] = {
 
 
 class Memo(dict[str, int]):
-    """Remembers what a function made of each text. Logs repeat themselves, so most cells cost one look-up."""
+    """Remembers what a function made of each text."""
 
     def __init__(self, parse: Callable[[str], int]) -> None:
         self._parse = parse
@@ -60,8 +62,8 @@ class Memo(dict[str, int]):
             self[text] = value
         return value
 
-    def of(self, texts: Sequence[str]) -> NDArray[np.int64]:
-        return np.fromiter(map(self.__getitem__, texts), np.int64, len(texts))
+    def of(self, cells: Cells) -> NDArray[np.int64]:
+        return np.fromiter(map(self.__getitem__, cells.texts), np.int64, len(cells.texts))[cells.which]
 
 
 def is_absent(text: str) -> bool:
@@ -99,6 +101,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def reading(column: Column, mark: str | None, cell: str) -> int:
     """The scaled integer that a cell holds, or the reason why it holds none."""
+    if plain := _PLAIN.fullmatch(cell):
+        return _encoded(column, float(plain[1]), plain[2].lower())
     text = cell.strip().lower().replace("−", "-").removeprefix("'")
     if is_absent(text):
         return _FAULTS.get(text.strip("[]"), MISSING)

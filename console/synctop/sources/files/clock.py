@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from synctop.errors import UserError
-from synctop.sources.files.cells import Memo
+from synctop.sources.files.cells import Memo, first_where
+from synctop.sources.files.grid import Cells
 from synctop.sources.files.notes import FileNotes, quoted
 from synctop.sources.options import ReadOptions
 
@@ -70,18 +71,19 @@ class Clock:
         except _UnclearOrder:
             return True
 
-    def read(self, cells: Sequence[str], lines: NDArray[np.int64]) -> NDArray[np.int64]:
-        if self._spreadsheet_days is None:
-            self._spreadsheet_days = _are_spreadsheet_days(cells)
+    def read(self, cells: Cells, lines: NDArray[np.int64]) -> NDArray[np.int64]:
+        if self._spreadsheet_days is None and len(lines):
+            self._spreadsheet_days = _are_spreadsheet_days(cells.texts)
             self._stamps.clear()
         try:
             stamps = self._stamps.of(cells)
         except _UnclearOrder as unclear:
-            self._order = self._order_shown_by(cells)
+            self._order = self._order_shown_by(cells.texts)
             if not self._order:
                 cell = str(unclear)
+                line = lines[first_where(cells.which == cells.texts.index(cell))]
                 raise UserError(
-                    f"{self._notes.file}, line {lines[cells.index(cell)]}: {quoted(cell)} could have the day or the"
+                    f"{self._notes.file}, line {line}: {quoted(cell)} could have the day or the"
                     " month first: add --date-order dmy or --date-order mdy"
                 ) from None
             stamps = self._stamps.of(cells)
@@ -93,7 +95,7 @@ class Clock:
         return np.where(forms == _BAD, NO_TIME, times)
 
     def _order_shown_by(self, cells: Sequence[str]) -> str | None:
-        dates = [match for cell in set(cells) if (match := _YEAR_LAST.search(cell))]
+        dates = [match for cell in cells if (match := _YEAR_LAST.search(cell))]
         orders = {order for match in dates for order, day in (("dmy", 1), ("mdy", 3)) if int(match[day]) > 12}
         return orders.pop() if len(orders) == 1 else None
 
@@ -199,7 +201,7 @@ def _time_of_day(clock: re.Match[str]) -> tuple[float, int | None]:
 
 def _are_spreadsheet_days(cells: Sequence[str]) -> bool:
     """Spreadsheets count days since 1900. As seconds, those would be samples a few milliseconds apart in 1970."""
-    values = sorted({float(cell.replace(",", ".")) for cell in cells[:5000] if _NUMBER.fullmatch(cell.strip())})
+    values = sorted({float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell.strip())})
     if len(values) < 2 or not 36526 < values[0] < 73050:
         return False
     return median(later - earlier for earlier, later in pairwise(values)) < 0.05

@@ -12,7 +12,7 @@ from synctop.sources.files.notes import FileNotes
 MAX_LINE_CHARS = 65536
 MAX_UNPACKED_RATIO = 500
 _ALWAYS_UNPACKED = 64 << 20
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 19
 _HEAD_LINES = 2500
 _GZIP = b"\x1f\x8b"
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-9;?]{0,32}[A-Za-z]|\][^\x07\n]{0,256}\x07)")

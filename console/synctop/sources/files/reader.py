@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from synctop.errors import UserError
 from synctop.sources.files import cells as cell
 from synctop.sources.files.clock import Clock
 from synctop.sources.files.columns import Role
+from synctop.sources.files.grid import joined
 from synctop.sources.files.layout import SPACES, Layout, header_in, is_header_of_processes, layout_named, split
 from synctop.sources.files.lines import Lines, NotALog
 from synctop.sources.files.notes import FileNotes, quoted
@@ -22,6 +23,9 @@ from synctop.sources.options import ReadOptions
 MAX_LINES_BEFORE_HEADER = 10_000
 _EMPTY = re.compile(r"[\s,;|\"]*")
 _UNITS_LINE = re.compile(r"(?:[^#]*#\s*(?:idx|yyyymmdd|hh:mm:ss)|(?:[-0-9:./TZ ]*\s)?id)(?:[\s,].*)?", re.IGNORECASE)
+_PLAIN_READING = re.compile(r"\s*-?[0-9]{1,9}(?:[.,][0-9]+)?\s?[A-Za-z%]{0,3}\s*")
+# No header has a number for a title, nor has a date that is spelled out with commas.
+_has_number = re.compile(r"[,;\t|] ?[0-9]+(?:[.,;\t|]| ?[%WM](?![a-h])|$)").search
 _RECENT_ROWS = 64
 
 
@@ -44,10 +48,11 @@ class LogReader:
         self._notes = notes
         self._header_in = lru_cache(64)(partial(header_in, is_moment=self.clock.is_moment))
         self._section: Section | None = None
-        self._pending = Pending()
-        self._ready: list[Rows] = []
-        self._number = 0
         self._context = Context()
+        self._pending = Pending({0: self._context})
+        self._ready: list[Rows] = []
+        self._lines_read = 0
+        self._number = 0  # of the line at hand
         self._among_processes = False
         self._first_line = ""
         self._block: list[str] = []
@@ -88,27 +93,36 @@ class LogReader:
         )
 
     def _take_block(self, block: list[str]) -> None:
+        """Most lines are plainly samples, and are not even split here."""
         self._block = block
-        section, delimiter, width, probe, looks_read = None, ",", -1, 0, cell.Memo(len)
-        for line in block:
-            self._number += 1
-            if section is not self._section and (section := self._section):
-                delimiter, width = section.layout.delimiter, len(section.layout.columns)
-                probe, looks_read = section.layout.measured[0], section.looks_read
-            cells = split(line, delimiter)
-            if len(cells) == width and looks_read[cells[probe]] and "\0" not in line and (cells[0] or any(cells)):
-                self._add(cells)
+        delimiter, count, rows, numbers = self._usual()
+        for number, line in enumerate(block, self._number + 1):
+            if line.count(delimiter) == count and '"' not in line and "\0" not in line and _has_number(line):
+                rows.append(line)
+                numbers.append(number)
             else:
+                self._number = number
                 self._take_odd(line)
+                delimiter, count, rows, numbers = self._usual()
+        self._lines_read = self._number = self._lines_read + len(block)
 
-    def _add(self, cells: list[str]) -> None:
+    def _usual(self) -> tuple[str, int, list[str], list[int]]:
+        """The delimiter, how many of it a plain sample has, and where such a line goes."""
+        layout = self._section.layout if self._section and not self._among_processes else None
+        if layout and layout.delimiter != SPACES and len(layout.columns) > 1:
+            return layout.delimiter, len(layout.columns) - 1, self._pending.rows, self._pending.lines
+        return ",", -1, [], []
+
+    def _add(self, cells: list[str], layout: Layout) -> None:
         if self._among_processes:
             self._notes.count("skipped {} about processes", "line", self._number)
-            return
-        pending = self._pending
-        pending.cells += cells
-        pending.lines.append(self._number)
-        pending.contexts.append(self._context)
+        else:
+            self._pending.rows.append(joined(cells, layout.delimiter))
+            self._pending.lines.append(self._number)
+
+    def _break(self, **date: Any) -> None:
+        self._context = self._context._replace(breaks=self._context.breaks + 1, **date)
+        self._pending.contexts[len(self._pending.rows)] = self._context
 
     def _take_odd(self, line: str) -> None:
         if "\0" in line:
@@ -119,12 +133,16 @@ class LogReader:
         if _EMPTY.fullmatch(line):
             return
         self._first_line = self._first_line or f"line {self._number} is {quoted(line)}"
-        if self.clock.is_moment(stamp := line.strip(" \t#=-*,;")):
-            self._context = Context(self._context.breaks + 1, self._number, stamp)
+        layout = self._section and self._section.layout
+        cells = split(line, layout.delimiter) if layout else []
+        if layout and len(cells) == len(layout.columns) and _PLAIN_READING.fullmatch(cells[layout.measured[0]]):
+            self._add(cells, layout)
+        elif self.clock.is_moment(stamp := line.strip(' \t#=-*,;"')):
+            self._break(date_line=self._number, date=stamp)
         elif is_header_of_processes(line):
             self._among_processes = True
-        elif layout := self._header_in(line):
-            self._begin(self._overruled(layout, line))
+        elif header := self._header_in(line):
+            self._begin(self._overruled(header, line))
         elif not _UNITS_LINE.fullmatch(line.strip()):
             self._take_row(line)
 
@@ -135,7 +153,7 @@ class LogReader:
         return header
 
     def _begin(self, layout: Layout) -> None:
-        self._context = self._context._replace(breaks=self._context.breaks + 1)
+        self._break()
         self._among_processes = False
         if not self._section or self._section.layout != layout:
             self._flush(last=True)
@@ -151,7 +169,7 @@ class LogReader:
         if not self._section and self._number > MAX_LINES_BEFORE_HEADER:
             raise NotALog(f"{self._notes.file}: {self.why_empty()}")
         if self._section and not line.lstrip().startswith("#") and (cells := self._fitted(line, self._section.layout)):
-            self._add(cells)
+            self._add(cells, self._section.layout)
         else:
             self._skip(line)
 
@@ -170,10 +188,11 @@ class LogReader:
         pending = self._pending
         if not self._section or not pending.lines or self._section.layout.columns[-1].role is Role.OTHER:
             return
-        if _seems_cut(pending.cells[-1], self._recent_ends):
-            self._pending = Pending()
+        end = pending.rows[-1].rpartition(self._section.layout.delimiter)[2]
+        if _seems_cut(end, self._recent_ends):
+            self._pending = Pending({0: self._context})
             self._notes.count("skipped {} that the end of the file cuts short", "line", self._number, line)
-        elif pending.cells[-1][-1:].isdigit():
+        elif end[-1:].isdigit():
             self._notes.assume(f"the last line has no line end, and is taken as whole ({quoted(line[-20:])})")
 
     def _skip(self, line: str) -> None:
@@ -186,9 +205,9 @@ class LogReader:
 
     def _flush(self, last: bool) -> None:
         if self._section:
-            pending, self._pending = self._pending, Pending()
-            width = len(self._section.layout.columns)
-            self._recent_ends = (self._recent_ends + pending.cells[width - 1 :: width])[-_RECENT_ROWS:]
+            pending, self._pending = self._pending, Pending({0: self._context})
+            ends = [row.rpartition(self._section.layout.delimiter)[2] for row in pending.rows[-_RECENT_ROWS:]]
+            self._recent_ends = (self._recent_ends + ends)[-_RECENT_ROWS:]
             self._ready += self._section.read(pending, last)
 
 

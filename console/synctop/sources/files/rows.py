@@ -1,6 +1,6 @@
 """Rows of a log as arrays, and the numbering of the names in them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -79,10 +79,3 @@ class Parsed:
 
     def __add__(self, other: Self) -> Self:
         return replace(self, **{name: np.concatenate([a, vars(other)[name]]) for name, a in vars(self).items()})
-
-
-def distinct_rows(columns: Sequence[Sequence[Any]], count: int) -> tuple[list[tuple[Any, ...]], NDArray[np.int64]]:
-    """The different rows of some columns in order of appearance, and which of them each row is."""
-    rows = list(zip(*columns, strict=True)) if columns else [()] * count
-    numbers = {row: number for number, row in enumerate(dict.fromkeys(rows))}
-    return list(numbers), np.fromiter(map(numbers.__getitem__, rows), np.int64, count)

@@ -1,7 +1,7 @@
 """The lines under one header: from their cells to rows of hosts, GPUs and ports."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,19 +14,18 @@ from synctop.sources.files import cells as cell
 from synctop.sources.files.cells import Memo, first_where
 from synctop.sources.files.clock import NO_TIME, Clock
 from synctop.sources.files.columns import Column, Role
+from synctop.sources.files.grid import Cells, Grid, distinct_rows
 from synctop.sources.files.layout import Layout
 from synctop.sources.files.notes import FileNotes, quoted
 from synctop.sources.files.owners import Owners
-from synctop.sources.files.rows import XID, Description, Parsed, Rows, distinct_rows
+from synctop.sources.files.rows import XID, Description, Parsed, Rows
 from synctop.sources.options import ReadOptions
 from synctop.stream import MISSING
 from synctop.text import listed
 
-_PLAIN_READING = re.compile(r"\s*-?[0-9]{1,9}(?:[.,][0-9]+)?\s?[A-Za-z%]{0,3}\s*")
-_SAMPLED_ROWS = 2000
 _WHOLE_NUMBERS = ("pcie_gen_max", "pcie_width_max", "sm_clock_max_mhz", "ecc_uncorrected_total", "last_xid")
 _MAY_END = ("job", "user")  # for other attributes, an empty cell says nothing
-_FAULTS = {cell.LOST: "lost", cell.NEEDS_RESET: "reset_required"}
+_FAULTS = ("", "lost", "reset_required")  # for MISSING, LOST and NEEDS_RESET
 _MAX_NAME_CHARS = 256
 
 
@@ -42,40 +41,43 @@ class Context(NamedTuple):
 class Pending:
     """Lines that wait to be read together."""
 
-    cells: list[str] = field(default_factory=list)  # row after row
+    contexts: dict[int, Context]  # by the first row to which each applies
+    rows: list[str] = field(default_factory=list)  # as a `Grid` takes them
     lines: list[int] = field(default_factory=list)
-    contexts: list[Context] = field(default_factory=list)
 
 
 class Section:
     def __init__(self, layout: Layout, options: ReadOptions, notes: FileNotes, clock: Clock, owners: Owners) -> None:
         self.layout = layout
-        # Tells most samples from headers and messages by one cell.
-        self.looks_read = Memo(lambda text: cell.is_absent(text) or bool(_PLAIN_READING.fullmatch(text)))
         self._notes = notes
         self._clock = clock
         self._owners = owners
         self._mark = options.decimal
         self._memos: dict[int, Memo] = {}
         self._metrics = tuple(dict.fromkeys(layout.columns[place].name for place in layout.measured))
-        self._dated_by_lines: bool | None = None
-        self._had_fault = False
         self._has_read = False
+        self._dated_by_lines = False
+        self._had_fault = False
         self._check_header()
 
     def read(self, pending: Pending, last: bool) -> Iterator[Rows]:
-        width = len(self.layout.columns)
-        used = [place for place, column in enumerate(self.layout.columns) if column.role is not Role.OTHER]
-        texts = {place: pending.cells[place::width] for place in used}
+        columns = self.layout.columns
+        grid = Grid(pending.rows, self.layout.delimiter, len(columns))
+        texts = {place: grid.column(place) for place, column in enumerate(columns) if column.role is not Role.OTHER}
         lines = np.array(pending.lines, np.int64)
-        times = self._times(texts, pending, lines)
-        good = np.ones(len(lines), bool) if times is None else times != NO_TIME
-        values, faults, good = self._values(texts, lines, good)
+        context_of = np.searchsorted(list(pending.contexts), np.arange(len(lines)), "right") - 1
+        breaks, date_lines, dates = zip(*pending.contexts.values(), strict=True)
+        if not self._has_read:
+            self._has_read = bool(len(lines))
+            self._dated_by_lines = bool(dates[-1]) and not self.layout.having(Role.TIME)
+            self._choose_mark({text for place in self.layout.measured for text in texts[place].texts})
+        times = self._times(texts, Cells(dates, context_of), lines)
+        values, faults, good = self._values(texts, lines, times != NO_TIME)
         parsed = Parsed(
             lines,
-            np.array([context.breaks for context in pending.contexts], np.int64),
-            np.array([context.date_line for context in pending.contexts], np.int64) * bool(self._dated_by_lines),
-            np.zeros(len(lines), np.int64) if times is None else times,
+            np.array(breaks, np.int64)[context_of],
+            np.array(date_lines, np.int64)[context_of] * self._dated_by_lines,
+            times,
             self._places(texts, good),
             self._descriptions(texts, faults),
             values,
@@ -93,27 +95,24 @@ class Section:
         if unused := [quoted(column.title) for column in columns if column.role is Role.OTHER and column.title]:
             self._notes.assume(f"columns not used: {listed(unused, 6)}")
 
-    def _times(
-        self, texts: dict[int, list[str]], pending: Pending, lines: NDArray[np.int64]
-    ) -> NDArray[np.int64] | None:
-        times = self.layout.having(Role.TIME, "time")[:1]
-        dates = self.layout.having(Role.TIME, "date")
-        if dates and times and len(lines) and not re.match(r"\s*[0-9]{1,2}:", texts[times[0]][0]):
+    def _times(self, texts: dict[int, Cells], date_lines: Cells, lines: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Zeros where the log has no times."""
+        times = [texts[place] for place in self.layout.having(Role.TIME, "time")[:1]]
+        dates = [texts[place] for place in self.layout.having(Role.TIME, "date")]
+        if not len(lines) or not (times or dates or self._dated_by_lines):
+            return np.zeros(len(lines), np.int64)
+        if times and not any(re.match(r"\s*[0-9]{1,2}:", text) for text in times[0].texts):
             dates = []
-        if self._dated_by_lines is None and pending.contexts:
-            self._dated_by_lines = not (dates or times) and bool(pending.contexts[-1].date)
-        if parts := [texts[place] for place in dates + times]:
-            cells = parts[0] if len(parts) == 1 else [" ".join(map(str.strip, row)) for row in zip(*parts, strict=True)]
-        elif self._dated_by_lines:
-            cells = [context.date for context in pending.contexts]
-        else:
-            return None
+        cells, *more = dates + times or [date_lines]
+        if more:
+            parts, which = distinct_rows([cells, *more], len(lines))
+            cells = Cells([" ".join(map(str.strip, part)) for part in parts], which)
         result = self._clock.read(cells, lines)
         self._count(result == NO_TIME, "skipped {} with no readable time", "line", lines, cells)
         return result
 
     def _values(
-        self, texts: dict[int, list[str]], lines: NDArray[np.int64], good: NDArray[np.bool_]
+        self, texts: dict[int, Cells], lines: NDArray[np.int64], good: NDArray[np.bool_]
     ) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.bool_]]:
         """The readings, what they say of a lost GPU, and which rows are samples at all."""
         read = self._numbers(texts, lines)
@@ -132,12 +131,8 @@ class Section:
         faults = np.where(table <= cell.NEEDS_RESET, table, MISSING).max(axis=0)
         return values, faults, good
 
-    def _numbers(self, texts: dict[int, list[str]], lines: NDArray[np.int64]) -> dict[int, NDArray[np.int64]]:
-        measured = self.layout.measured
-        if not self._has_read:
-            self._has_read = bool(len(lines))
-            self._choose_mark({text for place in measured for text in texts[place][:_SAMPLED_ROWS]})
-        read = {place: self._memos[place].of(texts[place]) for place in measured}
+    def _numbers(self, texts: dict[int, Cells], lines: NDArray[np.int64]) -> dict[int, NDArray[np.int64]]:
+        read = {place: self._memos[place].of(texts[place]) for place in self.layout.measured}
         for place, numbers in read.items():
             if (unclear := numbers == cell.AMBIGUOUS).any():
                 row = first_where(unclear)
@@ -154,8 +149,8 @@ class Section:
             mark = "."
         self._memos = {p: Memo(partial(cell.reading, self.layout.columns[p], mark)) for p in self.layout.measured}
 
-    def _places(self, texts: dict[int, list[str]], good: NDArray[np.bool_]) -> NDArray[np.int64]:
-        blank = [""] * len(good)
+    def _places(self, texts: dict[int, Cells], good: NDArray[np.bool_]) -> NDArray[np.int64]:
+        blank = Cells([""], np.zeros(len(good), np.int64))
         gpu = self.layout.naming_gpus
         roles = (self.layout.having(Role.NODE), gpu, self.layout.having(Role.PORT))
         spellings, which = distinct_rows([texts[places[0]] if places else blank for places in roles], len(good))
@@ -165,16 +160,16 @@ class Section:
             numbers[index] = self._owners.place(node, name, port, by_index=bool(self.layout.having(Role.GPU)))
         return numbers[which]
 
-    def _descriptions(self, texts: dict[int, list[str]], faults: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _descriptions(self, texts: dict[int, Cells], faults: NDArray[np.int64]) -> NDArray[np.int64]:
         places = self.layout.having(Role.ATTRIBUTE)[::-1]
-        columns: list[Sequence[Any]] = [texts[place] for place in places]
         self._had_fault |= bool((faults != MISSING).any())
-        spellings, which = distinct_rows(columns + ([faults.tolist()] if self._had_fault else []), len(faults))
+        columns = [*(texts[place] for place in places), Cells(_FAULTS, faults - MISSING)]
+        spellings, which = distinct_rows(columns, len(faults))
         numbers = [self._owners.description(self._description(places, spelling)) for spelling in spellings]
         return np.array(numbers, np.int64)[which]
 
-    def _description(self, places: list[int], spelling: tuple[Any, ...]) -> Description:
-        attributes: dict[str, Any] = {"fault": _FAULTS.get(spelling[-1])} if self._had_fault else {}
+    def _description(self, places: list[int], spelling: tuple[str, ...]) -> Description:
+        attributes: dict[str, Any] = {"fault": spelling[-1] or None} if self._had_fault else {}
         for place, text in zip(places, spelling, strict=False):
             column = self.layout.columns[place]
             if column.name in _WHOLE_NUMBERS:
@@ -184,9 +179,7 @@ class Section:
                 attributes[column.name] = name or None
         return tuple(sorted(attributes.items()))
 
-    def _count(
-        self, mask: NDArray[np.bool_], message: str, noun: str, lines: NDArray[np.int64], texts: list[str]
-    ) -> None:
+    def _count(self, mask: NDArray[np.bool_], message: str, noun: str, lines: NDArray[np.int64], texts: Cells) -> None:
         if mask.any():
             row = first_where(mask)
             self._notes.count(message, noun, int(lines[row]), texts[row], int(mask.sum()))
