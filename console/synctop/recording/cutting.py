@@ -74,8 +74,9 @@ def _until(items: Iterator[Item], end_ms: int) -> Iterator[Item]:
                     yield rows
             case _ if item.time_ms <= end_ms:
                 yield from introduce(-1 if item.id is None else item.id)
-                overruns = isinstance(item, Event) and _gap_end(item) > end_ms
-                yield replace(item, data={**item.data, "until_ms": end_ms}) if overruns else item
+                if isinstance(item, Event) and _gap_end(item) > end_ms:
+                    item = replace(item, data={**item.data, "until_ms": end_ms})
+                yield item
             case Describe() if item.id == entities:
                 withheld.append(item)
         entities += isinstance(item, Describe) and item.id == entities
@@ -115,9 +116,8 @@ class _Past:
 
     def restate(self, time_ms: int) -> Iterator[Item]:
         jobs = {"None"}  # the session's key
-        for id, (entity, attributes) in enumerate(
-            zip(self._inventory.entities, self._inventory.attributes, strict=True)
-        ):
+        for id, entity in enumerate(self._inventory.entities):
+            attributes = self._inventory.attributes[id]
             allocation = attributes.get("allocation")
             jobs |= {str(attributes.get("job")), str(allocation.get("job") if isinstance(allocation, dict) else None)}
             yield Describe(time_ms, id, entity, attributes)

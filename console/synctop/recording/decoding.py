@@ -24,7 +24,7 @@ MAX_TABLES = 1024
 MAX_COLUMNS = 256
 SNAPSHOT_LENGTH = struct.Struct("<I")
 
-_TIMES_MS = range(-62_135_500_000_000, 253_402_200_000_000)  # the years 1 to 9999
+TIMES_MS = range(-62_135_500_000_000, 253_402_200_000_000)  # the years 1 to 9999
 _TICKS_MS = range(1, 366 * 86_400_000)
 _IDS = range(MAX_ENTITIES)
 
@@ -78,7 +78,7 @@ class Body:
 
 def decode_snapshot(chunk: Chunk) -> Snapshot:
     with _decoding(chunk):
-        (begin, session, entities, attributes, *_), _ = unpack(decompress(_frames(chunk)[0]))
+        (begin, session, entities, attributes, *_), _ = unpack(decompress(frames(chunk)[0]))
         tick_ms, title, simulated, live, *_ = begin
         if len(entities) > MAX_ENTITIES:
             raise UserError(f"it is past the limit of {MAX_ENTITIES:,} hosts, GPUs and ports")
@@ -91,10 +91,10 @@ def decode_snapshot(chunk: Chunk) -> Snapshot:
 
 def decode_body(chunk: Chunk) -> Body:
     with _decoding(chunk):
-        (head, descriptions, *_), planes = unpack(decompress(_frames(chunk)[1]))
+        (head, descriptions, *_), planes = unpack(decompress(frames(chunk)[1]))
         base_ms, since_ms, entities, echoed, listed, *_ = head
-        base_ms = _within(base_ms, _TIMES_MS)
-        since_ms = _within(base_ms - since_ms, _TIMES_MS)
+        base_ms = _within(base_ms, TIMES_MS)
+        since_ms = _within(base_ms - since_ms, TIMES_MS)
         echo = [entry for entry in _entries(echoed, since_ms) if isinstance(entry, Change)]
         entries = list(_entries(listed, base_ms))
         tables = _tables(descriptions, planes, base_ms, sum(isinstance(entry, Seal) for entry in entries))
@@ -114,7 +114,7 @@ def _decoding(chunk: Chunk) -> Iterator[None]:
         raise MalformedChunk from error
 
 
-def _frames(chunk: Chunk) -> tuple[bytes, bytes]:
+def frames(chunk: Chunk) -> tuple[bytes, bytes]:
     end = SNAPSHOT_LENGTH.size + SNAPSHOT_LENGTH.unpack_from(chunk.payload)[0]
     return chunk.payload[SNAPSHOT_LENGTH.size : end], chunk.payload[end:]
 
@@ -123,14 +123,14 @@ def _entries(listed: Any, base_ms: int) -> Iterator[Change | Event | Seal]:
     """Sorts of entry that a later release adds are passed over."""
     for entry in _typed(listed, list):
         if type(entry) is int:
-            yield Seal(_within(base_ms + entry, _TIMES_MS))
+            yield Seal(_within(base_ms + entry, TIMES_MS))
         elif entry[0] == DESCRIBE:
             _, offset_ms, id, attributes, *rest = entry
             entity = _entity(rest[0]) if rest else None
-            yield Change(_within(base_ms + offset_ms, _TIMES_MS), _id(id), _attributes(attributes), entity)
+            yield Change(_within(base_ms + offset_ms, TIMES_MS), _id(id), _attributes(attributes), entity)
         elif entry[0] == EVENT:
             _, offset_ms, id, data, name, *_ = entry
-            time_ms = _within(base_ms + offset_ms, _TIMES_MS)
+            time_ms = _within(base_ms + offset_ms, TIMES_MS)
             yield Event(time_ms, _typed(name, str), None if id is None else _id(id), _attributes(data))
 
 
@@ -151,7 +151,7 @@ def _tables(descriptions: Any, planes: memoryview, base_ms: int, seals: int) -> 
 def _checked(table: Table, seals: int) -> Table:
     """Metrics that this release does not know are left out, since it could not scale them."""
     steps, rows = table
-    for values, allowed in ((steps, range(seals + 1)), (rows.times_ms, _TIMES_MS), (rows.ids, _IDS)):
+    for values, allowed in ((steps, range(seals + 1)), (rows.times_ms, TIMES_MS), (rows.ids, _IDS)):
         _within(int(values.min()), allowed)
         _within(int(values.max()), allowed)
     return Table(steps, replace(rows, columns={name: rows.columns[name] for name in rows.columns if name in METRICS}))

@@ -66,8 +66,7 @@ class Drafter:
 
     @property
     def empty(self) -> bool:
-        """Whether there is nothing to write. `Begin` alone is worth a chunk."""
-        return not (self._entries or self._tables or (self._begin and not self._sequence))
+        return not (self._entries or self._tables)
 
     @property
     def begun(self) -> bool:
@@ -104,9 +103,8 @@ class Drafter:
         base_ms = self._base_ms or 0
         since_ms = base_ms if self._since_ms is None else self._since_ms
         echo = pack_list([] if snapshot else self._echo)
-        head = pack_list(
-            [*map(pack, (base_ms, base_ms - since_ms, len(self._inventory))), echo, pack_list(self._entries)]
-        )
+        numbers = map(pack, (base_ms, base_ms - since_ms, len(self._inventory)))
+        head = pack_list([*numbers, echo, pack_list(self._entries)])
         state = self._snapshot() if snapshot else None
         draft = Draft(self._sequence, base_ms, head, list(self._tables.values()), state, self._incident)
         for change, _ in self._describes:

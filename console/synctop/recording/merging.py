@@ -63,6 +63,7 @@ class _Lane:
         self.started = False
         self.step: list[Describe | Batch | Event] = []
         self.seal: Seal | None = None
+        self.step_starts_ms = 0
         self.complete_ms = -math.inf  # it has nothing more to say up to here, late samples aside
         self._items = items
         self._id_array = np.empty(0, np.int32)
@@ -80,10 +81,13 @@ class _Lane:
                 rows += size
             if self.seal or rows >= _STEP_ROWS:
                 break
-        times = [earliest_ms(item) for item in (*self.step, self.seal) if item]
-        if times and (rows < _STEP_ROWS or not self.started):
-            self.complete_ms = max(self.complete_ms, min(times) - 1)
-        return bool(times)
+        if not self.step and not self.seal:
+            return False
+        earliest = min(earliest_ms(item) for item in (*self.step, self.seal) if item)
+        self.step_starts_ms = int(max(self.complete_ms + 1, earliest))
+        if rows < _STEP_ROWS:  # or else the rest of the step, still unread, may hold earlier times
+            self.complete_ms = self.step_starts_ms - 1
+        return True
 
     def renumbered(self, batch: Batch) -> Batch:
         if len(self._id_array) != len(self.ids):
@@ -138,7 +142,7 @@ class _Merger:
 
     def _hand_over(self, lane: _Lane) -> Iterator[Item]:
         """Says that time which no input covers is a gap, and that nodes whose input has ended are not at fault."""
-        now_ms = int(lane.complete_ms) + 1
+        now_ms = lane.step_starts_ms
         if not lane.started:
             covered_ms = max(self._reached_ms, self._sealed_ms)
             if not self._running and _GAP_TICKS * lane.begin.tick_ms < now_ms - covered_ms < math.inf:

@@ -11,7 +11,7 @@ from synctop.errors import UserError
 
 MAX_UNPACKED_BYTES = 64 * 2**20
 _MAX_VALUES = 2**23
-_VALUES_TO_A_CONTAINER = 3  # an empty list or map takes memory too
+_VALUES_TO_A_CONTAINER = 8  # an empty list or map takes memory too
 
 # Each chunk is compressed alone, and starts from these words so as not to spell them out. They are part of format 1:
 # a change here makes every recording unreadable. A name that is not listed merely costs its own bytes.
@@ -32,7 +32,10 @@ Container = TypeVar("Container", bound=Sized)
 
 def pack(value: object) -> bytes:
     # A file's name that is not UTF-8 reaches a title as lone surrogates.
-    return bytes(msgpack.packb(value, default=_plain, unicode_errors="surrogatepass"))
+    try:
+        return bytes(msgpack.packb(value, default=_plain, unicode_errors="surrogatepass"))
+    except ValueError as error:
+        raise UserError(f"an event or attribute cannot be recorded: {error}") from None
 
 
 def pack_list(packed_values: list[bytes]) -> bytes:

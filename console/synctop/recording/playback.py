@@ -10,7 +10,7 @@ from synctop.errors import UserError
 from synctop.recording.chunks import Chunk, Damage, Flag
 from synctop.recording.decoding import Body, Change, MalformedChunk, Snapshot, decode_body, decode_snapshot
 from synctop.recording.inventory import Inventory
-from synctop.recording.rows import earliest_ms, gap, rows_of
+from synctop.recording.rows import gap, rows_of
 from synctop.stream import Batch, Describe, Event, Item, Kind, Seal
 
 _LOOK_AHEAD_BYTES = 64 * 2**20
@@ -111,10 +111,8 @@ class Playback:
 
     def _gap(self, body: Body) -> Event:
         start_ms = body.since_ms if self._sealed_ms is None else self._sealed_ms + 1
-        # A live stream's samples run ahead of its seals, so the hole reaches past the last seal that was lost.
-        resumed_ms = min((earliest_ms(table.rows) - 1 for table in body.tables), default=body.base_ms)
         reason = "the recording is damaged" if self._damaged else "this part of the recording is missing"
-        return gap(start_ms, max(body.base_ms, resumed_ms), reason)
+        return gap(start_ms, _resumes_ms(body) - 1, reason)
 
     def _later_snapshot(self, chunk: Chunk, body: Body) -> tuple[Snapshot | None, dict[int, set[str]]]:
         """The next snapshot, and the attributes of which it says nothing about now, since they change before it."""
@@ -190,6 +188,14 @@ class Playback:
             return batch
         self._orphans = True
         return rows_of(batch, known) if known.any() else None
+
+
+def _resumes_ms(body: Body) -> int:
+    """The time of a chunk's first samples that are not late. In a live stream that is well past the seal before."""
+    for entry in body.in_order():
+        if isinstance(entry, Batch) and len(timely := entry.times_ms[entry.times_ms > body.base_ms]):
+            return int(timely.min())
+    return body.base_ms + 1
 
 
 def _mark(in_flux: dict[int, set[str]], entries: Iterable[object]) -> None:

@@ -1,5 +1,6 @@
 """Recordings as a source: files and folders, read once or followed as they grow."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -44,11 +45,12 @@ class _Recordings:
         self._follow = follow
         self._folders = [path for path in paths if path.is_dir()]
         self._stopped = threading.Event()
-        self._listed_at = time.monotonic()
+        self._listed_at = -math.inf
         self._damages = 0
         self._files: dict[Path, RecordingFile] = {}  # those whose stream is known
         self._unread: dict[bytes, list[tuple[int, RecordingFile]]] = {}  # by stream, with their first sequence number
         self._playing: set[bytes] = set()
+        self._last_write = 0.0  # the latest time of modification that any of the files has shown
         self._named = list_recordings(paths)
         self._bytes = sum(path.stat().st_size for path in self._named)
         unusable = [path for path in self._named if not self._admit(path)]
@@ -99,6 +101,8 @@ class _Recordings:
         return [Playback(self._pieces(stream), self._report) for stream in new]
 
     def _report(self, damage: Damage) -> None:
+        if self._stopped.is_set():
+            return  # a chunk that is still being written is no damage
         self._damages += 1
         if self._damages <= _DAMAGE_NOTICES:
             self._notice(str(damage))
@@ -106,8 +110,9 @@ class _Recordings:
     def _pieces(self, stream: bytes) -> Iterator[Piece]:
         unread = self._unread[stream]
         while unread and not self._stopped.is_set():
-            _, file = unread.pop(0)
+            sequence, file = unread[0]
             yield from self._followed(file, stream) if self._follow else file.chunks()
+            unread.remove((sequence, file))
         del self._unread[stream]
         self._playing.remove(stream)
 
@@ -132,13 +137,9 @@ class _Recordings:
     def _wait(self, file: RecordingFile, stream: bytes) -> bool:
         """Pauses a moment, unless the stream has moved on from this file or its writer is dead."""
         self._look_for_files()
-        return not (self._unread[stream] or self._outlived(file) or self._stopped.wait(_POLL_S))
-
-    def _outlived(self, file: RecordingFile) -> bool:
-        """Judged against other files and not our own clock, which may differ from the writer's."""
-        others = [other for other in self._files.values() if other is not file]
-        newest = max(map(_modified, others[-8:] + [o for q in self._unread.values() for _, o in q]), default=0.0)
-        return newest > _modified(file) + _DEAD_AFTER_S
+        # Judged against the other files and not our own clock, which may differ from the writer's.
+        dead = self._last_write > _modified(file) + _DEAD_AFTER_S
+        return not (len(self._unread[stream]) > 1 or dead or self._stopped.wait(_POLL_S))
 
     def _find_successor(self, file: RecordingFile, stream: bytes) -> None:
         for path in recordings_in(file.path.parent):
@@ -152,6 +153,7 @@ class _Recordings:
         present = {*self._named, *(path for folder in self._folders for path in recordings_in(folder))}
         for path in sorted(present - self._files.keys()):
             self._admit(path)
+        self._last_write = max([self._last_write, *(_modified(files[-1][1]) for files in self._unread.values())])
         if self._folders:
             self._files = {path: file for path, file in self._files.items() if path in present}
 

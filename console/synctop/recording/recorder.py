@@ -25,6 +25,7 @@ FLUSH_S = 4.0
 STALL_S = 10.0
 _QUEUE_BYTES = 64 * 2**20
 _SWEEP_S = 60.0
+_IDLE_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Recorder:
         self._closing = False
         self._wants_snapshot = True
         self._dropped = False
-        self._chain = ChainWriter()
+        self._chain = ChainWriter(stream=os.urandom(8))
         self._file = path
         self._started_at = self._written_at = self._opened_at = time.monotonic()
         self._swept_at = -math.inf
@@ -91,6 +92,10 @@ class Recorder:
         if busy_since is not None and now - busy_since >= STALL_S:
             problem = f"the disk has not answered for {spoken(now - busy_since)}"
         return RecorderStatus(self._path, (self._written_at if problem else now) - self._started_at, problem)
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._problem is not None
 
     def write(self, item: Item) -> None:
         with self._changed:
@@ -158,7 +163,7 @@ class Recorder:
                 if left_s <= 0 and not self._drafter.empty:
                     self._enqueue()
                 else:
-                    self._changed.wait(left_s if left_s > 0 else self._flush_s / 8)
+                    self._changed.wait(left_s if left_s > 0 else _IDLE_S)
             if not self._queue:
                 return None
             self._queued_bytes -= self._queue[0].size

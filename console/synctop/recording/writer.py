@@ -37,8 +37,10 @@ class Payload(NamedTuple):
 class ChainWriter:
     """One stream's chunks, in one file after another. A file's first chunk must have a snapshot."""
 
-    def __init__(self) -> None:
+    def __init__(self, stream: bytes | None = None) -> None:
+        """With no name given, the stream is named by its first chunk, so that the same input gives the same file."""
         self.size = 0  # of the open file
+        self._stream = stream
         self._file: FileIO | None = None
         self._flags = Flag.NONE
         self._last: Header | None = None
@@ -91,9 +93,9 @@ class ChainWriter:
 
     def _write(self, flags: Flag, sequence: int, payload: bytes) -> None:
         assert self._file
-        # Named by its content and not at random, so that the same input gives the same file.
-        stream, previous = (self._last.stream, self._last.checksum) if self._last else (short_hash(payload), NO_HASH)
-        header = Header(FORMAT, flags | self._flags, stream, sequence, len(payload), previous, NO_HASH)
+        self._stream = self._stream or short_hash(payload)
+        previous = self._last.checksum if self._last else NO_HASH
+        header = Header(FORMAT, flags | self._flags, self._stream, sequence, len(payload), previous, NO_HASH)
         header = header._replace(checksum=header.checksum_with(payload))
         chunk = memoryview(header.pack() + payload)
         written = 0

@@ -1,0 +1,39 @@
+"""`synctop info`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from synctop.errors import UserError
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording, or a folder of them.")],
+    format: Annotated[str, typer.Option(metavar="text|json", help="How to print it.")] = "text",
+) -> int:
+    """Say what a recording holds, whether it is intact, and its digest. Exits 1 if it is damaged.
+
+    Example: synctop info night.synctop
+    """
+    import json
+
+    from synctop.recording.describing import as_json, as_text
+    from synctop.recording.reader import list_recordings
+    from synctop.recording.summary import summarize
+
+    if format not in ("text", "json"):
+        raise UserError(f"--format is text or json, not {format!r}")
+    paths = list_recordings([file])
+    if not paths:
+        raise UserError(f"{file}: no .synctop files")
+    described = []
+    for path in paths:
+        described.append(as_json(summarize(path)))
+        if format == "text":
+            print("\n" * (len(described) > 1) + as_text(described[-1]))
+    intact = all(entry["intact"] for entry in described)
+    if format == "json":
+        fields = {"intact": intact, "files": described} if file.is_dir() else described[0]
+        print(json.dumps({"schema": 1, **fields}, indent=2, allow_nan=False))
+    return 0 if intact else 1

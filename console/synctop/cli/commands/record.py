@@ -1,0 +1,81 @@
+"""`synctop record`."""
+
+import math
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from synctop.cli.options import Force, Inputs, Targets, with_inputs
+from synctop.cli.output import notice
+from synctop.errors import UserError
+from synctop.text import counted
+from synctop.times import parse_duration, spoken
+
+if TYPE_CHECKING:
+    from synctop.recording import RecorderStatus
+    from synctop.recording.unattended import Overseer
+
+
+@with_inputs(live=True)
+def command(
+    inputs: Inputs,
+    targets: Targets,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The recording, or a folder/ of rotating ones.")
+    ],
+    duration: Annotated[str | None, typer.Option(metavar="D", help="Stop after this long, not on Ctrl-C.")] = None,
+    rotate_mib: Annotated[
+        float | None, typer.Option(metavar="N", help="Write to a folder, and start a new file at this size.")
+    ] = None,
+    rotate_every: Annotated[
+        str | None, typer.Option(metavar="D", help="Write to a folder, and start a new file after this long.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Record a cluster, with no screen.
+
+    Example: synctop record 'gpu[001-064]' -o night.synctop --duration 8h
+    """
+    from synctop.engine import Engine
+    from synctop.recording import open_recorder
+    from synctop.recording.unattended import Overseer
+
+    duration_s = math.inf if duration is None else _positive("--duration", parse_duration(duration))
+    rotation = {}
+    if rotate_mib is not None:
+        rotation["rotate_mib"] = _positive("--rotate-mib", rotate_mib)
+    if rotate_every is not None:
+        rotation["rotate_s"] = _positive("--rotate-every", parse_duration(rotate_every))
+    settings = inputs.settings.recording.model_copy(update=rotation)
+    source = inputs.open_targets(targets)
+    # A hang-up ends the recording well too, unless nohup has asked for it to be ignored.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda *_: source.stop())
+    with open_recorder(Path(output), settings, force, folder=bool(rotation) or output.endswith("/")) as recorder:
+        overseer = Overseer(recorder, duration_s, notice, source.stop)
+        Engine(source, inputs.settings, sinks=[recorder.write, overseer.write]).run()
+    _conclude(recorder.status, overseer)
+
+
+def _positive(option: str, value: float) -> float:
+    if not value > 0:
+        raise UserError(f"{option} must be more than 0")
+    return value
+
+
+def _conclude(status: "RecorderStatus", overseer: "Overseer") -> None:
+    from synctop.hostlist import compress
+
+    if status.problem:
+        raise UserError(f"{status.path}: recording stopped after {spoken(status.recorded_s)}: {status.problem}")
+    if not overseer.sampled:
+        if status.path.is_file() and not status.path.is_symlink():
+            status.path.unlink()
+        who = compress(overseer.unheard) or "any node"
+        raise UserError(f"nothing was recorded: no sample came from {who}. `synctop doctor` can say why.")
+    if overseer.unheard:
+        notice(f"no sample came from {compress(overseer.unheard)}")
+    notice(f"recorded {counted(len(overseer.sampled), 'node')} for {spoken(status.recorded_s)} to {status.path}")
