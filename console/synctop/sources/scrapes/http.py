@@ -153,7 +153,7 @@ class Client:
         except zlib.error:
             raise HttpError("the answer is damaged gzip") from None
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
-            raise HttpError(_cause(error)) from None
+            raise HttpError(cause_of(error)) from None
 
     async def _follow(self, url: httpx.URL, form: Mapping[str, str | list[str]] | None) -> Reply:
         token = None if self._address.login else self._credentials.token
@@ -185,7 +185,7 @@ class Client:
         return bytes(body)
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     """From the innermost error's kind. Libraries' own words may quote the request or the answer."""
     if isinstance(error, httpx.ConnectTimeout):
         return "no answer to the connection"
