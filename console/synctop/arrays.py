@@ -84,10 +84,15 @@ class Groups:
         self.labels = labels
         self.count = count
         self.sizes = np.bincount(labels, minlength=count)
+        self._divisors = np.maximum(self.sizes, 1).astype(np.float32)
         self._present = np.flatnonzero(self.sizes)
         self._starts = (np.cumsum(self.sizes) - self.sizes)[self._present]
         in_order = bool((labels[1:] >= labels[:-1]).all())
         self._order = slice(None) if in_order else np.argsort(labels, kind="stable")
+
+    def total(self, values: Floats) -> Floats:
+        """Of values that are all known. A group with no members gives 0."""
+        return zero_filled(self._reduce(np.add, values))
 
     def sum(self, values: Floats) -> Floats:
         """NaN for a group in which nothing is known."""
@@ -97,6 +102,8 @@ class Groups:
 
     def mean(self, values: Floats) -> Floats:
         present = values == values
+        if present.all():
+            return self._reduce(np.add, values) / self._divisors
         return ratio(
             self._reduce(np.add, np.where(present, values, 0)), self._reduce(np.add, present.astype(values.dtype))
         )

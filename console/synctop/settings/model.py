@@ -6,6 +6,7 @@ from pydantic import Field
 
 from synctop.settings.alerts import Alerts
 from synctop.settings.base import Amount, Seconds, Section, Share
+from synctop.settings.thresholds import Thresholds
 
 
 class Cluster(Section):
@@ -40,4 +41,5 @@ class Settings(Section):
     recording: Recording
     costs: Costs
     goals: Goals
+    thresholds: Thresholds
     alerts: Alerts = Field(default_factory=Alerts)

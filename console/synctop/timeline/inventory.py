@@ -1,7 +1,7 @@
 """What exists. An entity keeps its slot, which is its column in every array of its kind."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,19 @@ class Member:
     def label(self) -> str:
         """For example "gpu017", or "gpu017:3" for one of its GPUs."""
         return f"{self.node}:{self.name}" if self.name else self.node
+
+    def text(self, attribute: str) -> str | None:
+        """Attributes come from nodes and files, so one of the wrong type counts as absent."""
+        value = self.attributes.get(attribute)
+        return value if isinstance(value, str) and value else None
+
+    def number(self, attribute: str) -> float:
+        value = self.attributes.get(attribute)
+        return float(value) if isinstance(value, int | float) else np.nan
+
+    def changed(self, attributes: Attributes) -> "Member":
+        merged = {**self.attributes, **attributes}
+        return Member(self.node, self.name, self.node_slot, {k: v for k, v in merged.items() if v is not None})
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +65,7 @@ class Registry:
         self._entities: dict[int, Entity] = {}
         self._slot_by_id: Ints = np.full(64, -1)
         self._inventory = Inventory()
-        self._changed = False
+        self._changed: set[Kind] = set()
 
     def introduce(self, describe: Describe) -> None:
         """Makes room at once, since batches refer to the id. Attributes wait for their time."""
@@ -64,9 +77,8 @@ class Registry:
 
     def apply(self, describe: Describe) -> None:
         members, slot = self._members[describe.entity.kind], self._slot_by_id[describe.id]
-        merged = {**members[slot].attributes, **describe.attributes}
-        members[slot] = replace(members[slot], attributes={k: v for k, v in merged.items() if v is not None})
-        self._changed = True
+        members[slot] = members[slot].changed(describe.attributes)
+        self._changed.add(describe.entity.kind)
 
     def slots(self, ids: Ints) -> Ints:
         return self._slot_by_id[ids]
@@ -75,18 +87,29 @@ class Registry:
         entity = None if id is None else self._entities.get(id)
         return None if entity is None else (entity.kind, self._slots[entity])
 
-    def count(self, kind: Kind) -> int:
-        return len(self._members[kind])
-
     @property
     def inventory(self) -> Inventory:
+        """A kind that has not changed keeps its tuple, so that `is` tells whether to look at it again."""
         if self._changed:
-            nodes, gpus, migs, ports = (tuple(self._members[k]) for k in (Kind.HOST, Kind.GPU, Kind.MIG, Kind.PORT))
-            groups = self._inventory.gpus_by_node
+            old = self._inventory
+            nodes, gpus, migs, ports = (
+                tuple(self._members[kind]) if kind in self._changed else old.of_kind(kind) for kind in Kind
+            )
+            groups = old.gpus_by_node
             if (groups.count, len(groups.labels)) != (len(nodes), len(gpus)):
                 groups = Groups(np.array([gpu.node_slot for gpu in gpus], int), len(nodes))
-            self._inventory, self._changed = Inventory(nodes, gpus, migs, ports, groups), False
+            self._inventory, self._changed = Inventory(nodes, gpus, migs, ports, groups), set()
         return self._inventory
+
+    def preview(self, descriptions: Iterable[Describe]) -> Inventory:
+        """The inventory as it will be once these apply. Screens use it to show a connection's state at once."""
+        inventory = self.inventory
+        nodes, gpus, migs, ports = members = [list(inventory.of_kind(kind)) for kind in Kind]
+        by_kind = dict(zip(Kind, members, strict=True))
+        for describe in descriptions:
+            of_kind, slot = by_kind[describe.entity.kind], self._slot_by_id[describe.id]
+            of_kind[slot] = of_kind[slot].changed(describe.attributes)
+        return Inventory(tuple(nodes), tuple(gpus), tuple(migs), tuple(ports), inventory.gpus_by_node)
 
     def _slot(self, entity: Entity) -> int:
         if entity not in self._slots:
@@ -96,5 +119,5 @@ class Registry:
             attributes = self._host_defaults.get(entity.node, {}) if is_host else {}
             self._slots[entity] = len(members)
             members.append(Member(entity.node, entity.name, node_slot, attributes))
-            self._changed = True
+            self._changed.add(entity.kind)
         return self._slots[entity]

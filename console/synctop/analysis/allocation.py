@@ -1,0 +1,98 @@
+"""Who holds each GPU: a scheduler's word first, then a process, then what memory and activity suggest."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from synctop.analysis.activity import Activity
+from synctop.analysis.frame import Frame
+from synctop.arrays import Floats, Mask, widened
+from synctop.timeline.inventory import Member
+
+_MOST_RESERVED_MIB = 1024  # an empty GPU may report its driver's reserve as used
+_CONTEXT_MIB = 200
+_LINGER_S = 300  # with nothing else to go by, a GPU that was busy this recently is still in use
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    job: str | None = None
+    user: str | None = None
+    launcher: str | None = None
+    has_process: bool = False
+
+
+def owner_of(gpu: Member) -> Owner:
+    listed, allocation = gpu.attributes.get("processes"), gpu.attributes.get("allocation")
+    processes = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list | tuple) else []
+    largest = max(
+        processes, key=lambda entry: size if isinstance(size := entry.get("mem_mib"), int | float) else 0, default={}
+    )
+    claims: list[Any] = [allocation if isinstance(allocation, dict) else {}, gpu.attributes, largest]
+    job, user = (next((str(c[key]) for c in claims if c.get(key) not in (None, "")), None) for key in ("job", "user"))
+    launcher = largest.get("group")
+    return Owner(job, user, None if launcher is None else str(launcher), bool(processes))
+
+
+class Allocation:
+    """By GPU slot."""
+
+    def __init__(self) -> None:
+        self.owners: list[Owner] = []
+        self.version = 0  # grows when a GPU's job or user changes
+        empty: Mask = np.zeros(0, bool)
+        self.named = self.held = self.guessed = self.seen = self.watched = self._has_process = empty
+        self.just_seen = empty
+        self._gpus: tuple[Member, ...] = ()
+        self._nodes: tuple[Member, ...] = ()
+        self._scheduled = self._gone = empty
+        self._least_mib: Floats = np.zeros(0, np.float32)
+        self._ever_busy = empty
+
+    def update(self, frame: Frame, activity: Activity) -> None:
+        self._read_inventory(frame)
+        count, gpu, node_of = len(self.owners), frame.gpu, frame.inventory.node_of_gpu
+        procs, memory = np.fmax.reduce(gpu["procs"], 0), np.fmax.reduce(gpu["mem_used_mib"], 0)
+        reports = (activity.mean_busy >= 0) | (memory >= 0) | (gpu.mean("power_w") >= 0) | (gpu.mean("temp_c") >= -99)
+        self.just_seen = reports & ~widened(self.seen, count, False)
+        self.seen = widened(self.seen, count, False) | reports
+        self.watched = self.seen & ~self._gone[node_of]
+        self._least_mib = np.fmin(widened(self._least_mib, count), np.fmin.reduce(gpu["mem_used_mib"], 0))
+
+        busy = activity.mean_busy > 0.05
+        self._ever_busy = widened(self._ever_busy, count, False) | busy
+        holds_memory = memory > np.minimum(self._least_mib + _CONTEXT_MIB, _MOST_RESERVED_MIB)
+        lingers = np.isnan(memory) & self._ever_busy & (activity.idle_s < _LINGER_S)
+        has_process = (procs > 0) | (np.isnan(procs) & self._has_process)
+        # In a container NVML may list no process although one runs, so a busy GPU is held whatever the count says.
+        suggested = np.where(
+            procs == 0, (activity.mean_busy > 0.2) | (memory > 2 * _MOST_RESERVED_MIB), holds_memory | busy | lingers
+        )
+        self.guessed = np.where(reports, ~has_process, widened(self.guessed, count, True))
+        self.held = np.where(reports, has_process | suggested, widened(self.held, count, False)) & self.watched
+
+    @property
+    def unclaimed(self) -> Mask:
+        """Held, with no job named, on a node where no scheduler has the last word."""
+        return self.held & ~self.named & ~self._scheduled_gpus
+
+    def _read_inventory(self, frame: Frame) -> None:
+        inventory = frame.inventory
+        if inventory.nodes is not self._nodes:
+            self._nodes = inventory.nodes
+            self._scheduled = np.array([bool(node.attributes.get("scheduled")) for node in self._nodes], bool)
+            self._gone = np.array([node.text("state") == "gone" for node in self._nodes], bool)
+        self._scheduled_gpus: Mask = self._scheduled[inventory.node_of_gpu]
+        if inventory.gpus is self._gpus:
+            return
+        known = len(self._gpus)
+        owners = [
+            self.owners[slot] if slot < known and gpu is self._gpus[slot] else owner_of(gpu)
+            for slot, gpu in enumerate(inventory.gpus)
+        ]
+        if owners != self.owners:
+            self.owners, self.version = owners, self.version + 1
+            self.named = np.array([owner.job is not None for owner in owners], bool)
+            self._has_process = np.array([owner.has_process for owner in owners], bool)
+        self._gpus = inventory.gpus

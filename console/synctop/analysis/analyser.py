@@ -1,0 +1,170 @@
+"""Runs forward over ticks once. It sees only the past, so live, replay and report agree."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from synctop.analysis.advice import advise
+from synctop.analysis.cluster import Cluster
+from synctop.analysis.detectors import new_detectors
+from synctop.analysis.job import Job
+from synctop.analysis.ledger import unknown_booking
+from synctop.analysis.results import Advice, Diagnosis, Incident, JobSummary, Step, Verdict
+from synctop.analysis.scene import Scene
+from synctop.analysis.summary import review, summarise
+from synctop.analysis.tally import ROWS, State, Sum, Tally
+from synctop.analysis.tracker import Tracker
+from synctop.analysis.verdict import judge
+from synctop.arrays import Floats, mean_along
+from synctop.settings.thresholds import Thresholds
+from synctop.stream import Begin
+from synctop.timeline.inventory import Inventory
+from synctop.timeline.ticks import Ticks, joined
+from synctop.timeline.timeline import ticks_a_step
+
+NOW_S = 60
+_REVIEW_S = 60
+
+
+class Analyser:
+    def __init__(self, begin: Begin, thresholds: Thresholds) -> None:
+        self._begin, self._thresholds = begin, thresholds
+        self._ticks_a_step = ticks_a_step(begin.tick_ms)
+        self._tracker = Tracker()
+        self._waiting: list[Ticks] = []
+        self.ticks: Ticks | None = None  # of the last step
+        self._start_afresh()
+
+    @property
+    def time(self) -> float | None:
+        return self.ticks.end if self.ticks else None
+
+    @property
+    def inventory(self) -> Inventory:
+        return self.ticks.inventory if self.ticks else Inventory()
+
+    @property
+    def work(self) -> Floats:
+        """[tick, GPU] of the last step, from 0 to 1."""
+        return self._cluster.work
+
+    def add(self, ticks: Ticks) -> Iterator[Step]:
+        last = self._waiting[-1] if self._waiting else self.ticks
+        if last and ticks.first != last.first + len(last):
+            yield from self._wind_up(resumes=ticks.start)
+            self._start_afresh()
+        self._waiting.append(ticks)
+        if (ticks.first + len(ticks)) % self._ticks_a_step == 0:
+            yield self._step()
+
+    def finish(self) -> Iterator[Step]:
+        """Books what is still provisional. Open incidents stay open."""
+        return self._wind_up(resumes=None)
+
+    def incidents(self) -> list[Incident]:
+        """The open ones and the latest that ended, oldest first."""
+        return self._tracker.incidents
+
+    def diagnosis(self) -> Diagnosis:
+        if self._diagnosis is None:
+            self._diagnosis = self._diagnose(self._scene) if self._scene else _nothing_seen()
+        return self._diagnosis
+
+    def _start_afresh(self) -> None:
+        tick_s = self._begin.tick_ms / 1000
+        self._cluster = Cluster(tick_s * self._ticks_a_step, tick_s, self._begin.live, self._thresholds)
+        self._detectors = new_detectors()
+        self._scene: Scene | None = None
+        self._diagnosis: Diagnosis | None = None
+        self._advice: tuple[Advice, ...] | None = None
+        self._watched_s = 0.0
+
+    def _step(self) -> Step:
+        cluster = self._cluster
+        self.ticks, self._waiting = joined(self._waiting), []
+        scene = self._scene = cluster.advance(self.ticks)
+        self._diagnosis = None
+        findings = [finding for detector in self._detectors for finding in detector.look(scene)]
+        changes = self._tracker.update(scene, findings)
+        troubled = self._tracker.troubled
+        reviewing = (self._watched_s + scene.frame.duration_s) // _REVIEW_S > self._watched_s // _REVIEW_S
+        self._watched_s += scene.frame.duration_s
+        for job in scene.jobs:
+            job.troubled = job in troubled
+            if reviewing or len(job.steps) <= 2:
+                review(scene, job)
+        if reviewing or changes:
+            self._advice = None
+        self._charge_waves(scene)
+        ended = tuple(summarise(job, None, job.last_recent) for job in cluster.table.retire(scene.time))
+        for job in cluster.table.jobs.values():
+            if job.last_seen == scene.frame.start:
+                job.last_recent = cluster.ledger.by_job(self._thresholds.window_s).get(job.name)
+        return Step(scene.time, self.inventory, tuple(changes), tuple(cluster.ledger.close()), ended)
+
+    def _charge_waves(self, scene: Scene) -> None:
+        node_of = scene.frame.inventory.node_of_gpu
+        for finding, source_nodes in self._tracker.waves(scene.time):
+            for job in finding.victims:
+                elsewhere = job.slots[~np.isin(node_of[job.slots], source_nodes)]
+                self._cluster.ledger.charge(Sum.WAVE_S, job.name, elsewhere, finding.spreading_since or scene.time)
+
+    def _wind_up(self, resumes: float | None) -> Iterator[Step]:
+        if self._waiting:
+            yield self._step()
+        scene, cluster = self._scene, self._cluster
+        if scene is None:
+            return
+        bookings = list(cluster.ledger.close(everything=True))
+        changes = [] if resumes is None else self._tracker.end_all()
+        if resumes is not None:
+            bookings.append(unknown_booking(scene.time, resumes, scene.allocation.watched.astype(np.float32)))
+            self._diagnosis = None
+        jobs = self._summaries(list(cluster.table.jobs.values()))
+        yield Step(scene.time, self.inventory, tuple(changes), tuple(bookings), tuple(jobs))
+
+    def _summaries(self, jobs: list[Job]) -> list[JobSummary]:
+        ledger = self._cluster.ledger
+        now, recent = ledger.by_job(NOW_S), ledger.by_job(self._thresholds.window_s)
+        summaries = [summarise(job, now.get(job.name), recent.get(job.name)) for job in jobs]
+        return sorted(summaries, key=lambda summary: (-summary.recent.lost_s, summary.job))
+
+    def _diagnose(self, scene: Scene) -> Diagnosis:
+        ledger, inventory = self._cluster.ledger, self.inventory
+        by_gpu = ledger.by_gpu(self._thresholds.window_s)
+        now, recent = (Tally(sums.sum(axis=1, dtype=np.float64)) for sums in (ledger.by_gpu(NOW_S), by_gpu))
+        jobs, incidents = self._summaries(scene.jobs), self._tracker.open
+        gpu_job, bases = np.full(len(inventory.gpus), -1), Counter[str]()
+        for index, job in enumerate(jobs):
+            gpu_job[job.gpu_slots] = index
+            bases[job.basis] += len(job.gpu_slots)
+        if self._advice is None:
+            self._advice = advise(jobs, self.incidents())
+        shares = ledger.latest.sums[: len(State)]
+        return Diagnosis(
+            time=scene.time,
+            verdict=judge(inventory, incidents, jobs, now, recent, self._watched_s),
+            now=now,
+            recent=recent,
+            losing_gpus=now.lost_s / ledger.covered_s(NOW_S) if now.known_s else None,
+            basis=bases.most_common(1)[0][0] if bases else None,
+            jobs=tuple(jobs),
+            incidents=tuple(incidents),
+            advice=self._advice,
+            gpu_job=gpu_job,
+            gpu_work=mean_along(scene.recent.work.last(scene.recent.steps(NOW_S, 1))),
+            gpu_state=np.where(shares.any(axis=0), shares.argmax(axis=0), State.UNKNOWN).astype(np.int8),
+            gpu_idle_s=np.where(scene.allocation.seen, scene.activity.idle_s, np.nan),
+            gpu_excess_c=scene.heat.excess_c,
+            node_tallies=inventory.gpus_by_node.total(by_gpu),
+        )
+
+
+def _nothing_seen() -> Diagnosis:
+    none, empty = np.zeros(0, np.float32), Tally.empty()
+    verdict = Verdict("unknown", "No readings have come in")
+    slots = np.zeros(0, int)
+    return Diagnosis(
+        0.0, verdict, empty, empty, None, None, (), (), (), slots, none, slots, none, none, np.zeros((ROWS, 0))
+    )

@@ -1,0 +1,58 @@
+"""Turns a filled-in sheet into a ledger entry."""
+
+import numpy as np
+
+from synctop.analysis.activity import Activity
+from synctop.analysis.frame import Frame
+from synctop.analysis.ledger import Entry, Roster
+from synctop.analysis.measure import Sheet
+from synctop.analysis.tally import ROWS, State, Sum
+from synctop.arrays import Floats, Mask, zero_filled
+
+
+def entry_for(
+    frame: Frame, sheet: Sheet, activity: Activity, speed: Floats, roster: Roster, allocated: Mask, watched: Mask
+) -> Entry:
+    """`sheet.work` is time spent computing; `speed` says how much of that counts."""
+    tick_s = np.float32(frame.tick_s)
+    seen = sheet.work == sheet.work
+    computing = zero_filled(sheet.work) * allocated
+    stopped = np.where(seen & allocated, 1 - np.fmax(activity.busy, computing), 0)
+    spinning = (seen & allocated) - computing - stopped
+    known_s, computing_s, stopped_s, spinning_s = (
+        np.add.reduce(part, 0, np.float32) * tick_s for part in (seen, computing, stopped, spinning)
+    )
+    # With no utilisation reading, waiting for data cannot be told from waiting for a peer.
+    stops_for_data = sheet.waits & activity.has_util
+    stops_for_peer, spins_for_data = sheet.waits & ~stops_for_data, sheet.starved
+
+    def split(stopped_s: Floats, spinning_s: Floats) -> tuple[Floats, Floats]:
+        spinning_s = np.maximum(spinning_s, 0)
+        data = stopped_s * stops_for_data + spinning_s * spins_for_data
+        return data, stopped_s * stops_for_peer + spinning_s * ~spins_for_data
+
+    sums = np.zeros((ROWS, len(watched)), np.float32)
+    sums[State.PRODUCTIVE], sums[State.THROTTLED] = computing_s * speed, computing_s * (1 - speed)
+    sums[State.DATA_WAIT], sums[State.SYNC_WAIT] = split(stopped_s, spinning_s)
+    sums[State.IDLE] = stopped_s * ~sheet.waits
+    sums[State.UNALLOCATED] = known_s * ~allocated
+    sums[State.UNKNOWN] = np.maximum(frame.duration_s - known_s, 0)
+    paused = np.zeros((2, len(watched)), np.float32)
+    if sheet.paused.any():
+        paused[:] = split(*(np.add.reduce(part * sheet.paused, 0) * tick_s for part in (stopped, spinning)))
+    _add_readings(sums, frame, computing * speed, allocated)
+    sums *= watched
+    return Entry(frame.start, frame.time, roster, sums, paused, sheet.paces)
+
+
+def _add_readings(sums: Floats, frame: Frame, productive: Floats, allocated: Mask) -> None:
+    util, power = frame.gpu["util_pct"], frame.gpu["power_w"]
+    watts = zero_filled(power)
+    for row, by_tick in (
+        (Sum.BUSY_S, zero_filled(util) / 100 * allocated),
+        (Sum.BUSY_KNOWN_S, (util == util) & allocated),
+        (Sum.ENERGY_J, watts),
+        (Sum.PRODUCTIVE_ENERGY_J, watts * productive),
+        (Sum.POWER_KNOWN_S, power == power),
+    ):
+        sums[row] = np.add.reduce(by_tick, 0, np.float32) * frame.tick_s

@@ -1,0 +1,78 @@
+"""One step's readings, as analysis wants them."""
+
+import numpy as np
+
+from synctop.arrays import Floats, Groups, Ints, mean_along, widened, zero_filled
+from synctop.timeline.ticks import Readings, Ticks
+
+
+class Table:
+    """The readings of one kind of entity. A metric that nobody reports reads as NaN."""
+
+    def __init__(self, readings: Readings, shape: tuple[int, int], before: Readings) -> None:
+        self._readings = readings
+        self._before = before
+        self._nothing: Floats = np.full(shape, np.nan, np.float32)
+        self._means: dict[str, Floats] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._readings
+
+    def __getitem__(self, name: str) -> Floats:
+        """[tick, slot]"""
+        return self._readings.get(name, self._nothing)
+
+    def mean(self, name: str) -> Floats:
+        if name not in self._means:
+            self._means[name] = mean_along(self[name]) if name in self else self._nothing[0]
+        return self._means[name]
+
+    def total(self, name: str) -> Floats:
+        """Of a count of events."""
+        counts: Floats = np.add.reduce(zero_filled(self[name]), 0)
+        return counts
+
+    def bits(self, name: str) -> Ints:
+        masks: Ints = np.bitwise_or.reduce(zero_filled(self[name]).astype(np.int32), 0)
+        return masks
+
+    def changes(self, name: str, slots: Ints) -> Floats:
+        """[tick, slot]: the difference from the tick before."""
+        before = widened(self._before.get(name, self._nothing)[-1:], self._nothing.shape[1])
+        values = np.concatenate([before[:, slots], self[name][:, slots]])
+        return values[1:] - values[:-1]
+
+    @property
+    def readings(self) -> Readings:
+        return self._readings
+
+
+class Frame:
+    def __init__(self, ticks: Ticks, previous: "Frame | None") -> None:
+        self.ticks = ticks
+        self.inventory = inventory = ticks.inventory
+        self.start, self.time, self.tick_s = ticks.start, ticks.end, ticks.tick_s
+        self.duration_s = len(ticks) * ticks.tick_s
+        count = len(ticks)
+        self.gpu: Table = Table(
+            _with_slices(ticks), (count, len(inventory.gpus)), previous.gpu.readings if previous else {}
+        )
+        self.host = Table(ticks.host, (count, len(inventory.nodes)), {})
+        self.port = Table(ticks.port, (count, len(inventory.ports)), {})
+
+
+def _with_slices(ticks: Ticks) -> Readings:
+    """A GPU under MIG has no utilisation of its own, so it takes the mean of its slices."""
+    inventory = ticks.inventory
+    if not inventory.migs or not inventory.gpus:
+        return ticks.gpu
+    slot_of = {(gpu.node, gpu.name): slot for slot, gpu in enumerate(inventory.gpus)}
+    orphans = len(inventory.gpus)
+    parents = np.array([slot_of.get((mig.node, mig.name.partition("/")[0]), orphans) for mig in inventory.migs])
+    by_parent, readings = Groups(parents, orphans + 1), dict(ticks.gpu)
+    for name in ("util_pct", "sm_active_pct", "tensor_active_pct"):
+        if name in ticks.mig:
+            sliced = by_parent.mean(ticks.mig[name])[:, :orphans]
+            own = readings.get(name, sliced)
+            readings[name] = np.where(np.isnan(own), sliced, own)
+    return readings

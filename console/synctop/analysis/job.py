@@ -1,0 +1,108 @@
+"""One job: what it does in each step, and what is remembered of it."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import islice
+
+import numpy as np
+
+from synctop.analysis.levels import UTILISATION, Levels
+from synctop.analysis.lockstep import Lockstep
+from synctop.analysis.pace import Pace
+from synctop.analysis.pauses import Pauses
+from synctop.analysis.restarts import Restarts
+from synctop.analysis.rolling import Average, Episodes
+from synctop.analysis.tally import Tally
+from synctop.arrays import Groups, Ints
+from synctop.settings.thresholds import Thresholds
+
+_KEPT_STEPS = 120
+
+
+class Phase(Enum):
+    STEPPING = auto()
+    ASIDE = auto()  # every rank works, but they exchange nothing: evaluation, or generation in reinforcement learning
+    CHECKPOINT = auto()
+    STALLED = auto()
+    STARTING = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class JobStep:
+    """Means over the job's ranks or nodes. NaN is unknown."""
+
+    start: float
+    end: float
+    phase: Phase
+    work: float = math.nan
+    busy: float = math.nan
+    io_pressure: float = math.nan  # a share of time
+    cpu: float = math.nan  # a share
+    read_mib_s: float = math.nan  # all its nodes together
+    write_mib_s: float = math.nan
+    starved: bool = False
+    spinning: bool = False  # and no rank works
+
+
+class Job:
+    def __init__(self, name: str, inferred: bool, time: float, thresholds: Thresholds) -> None:
+        self.name = name
+        self.inferred = inferred
+        self.user: str | None = None
+        self.first_seen = self.last_seen = time
+        self.queue_wait_s: float | None = None
+        self.slots: Ints = np.zeros(0, int)
+        self.nodes: Ints = np.zeros(0, int)
+        self.shares_nodes = False
+        self.ranks: Ints = np.zeros(0, int)  # its GPUs, less those that it leaves unused
+        self.rank_nodes: Ints = np.zeros(0, int)
+        self.ranks_by_node = Groups(self.ranks, 0)
+        self.troubled = False  # an open incident says that it is slowed
+        self.steps: deque[JobStep] = deque(maxlen=_KEPT_STEPS)
+        self.evidence = Lockstep()
+        self.levels = Levels()
+        self.pace = Pace()
+        self.pauses = Pauses(thresholds.checkpoint_stall.write_mib_s)
+        self.restarts = Restarts()
+        self.usual_work, self.usual_busy = Average(300), Average(300)
+        self.mean_read_mib_s, self.mean_data_wait = Average(3600), Average(3600)
+        self.step_period_s = self.memory_headroom = math.nan
+        self.unused_gpus = 0
+        self.last_recent: Tally | None = None  # its rolling tally when it gave up its GPUs
+        self.quiet_io_mib_s = math.inf
+        self.bursts = Episodes(bridge_s=10)  # of its own I/O
+        self.stalls = Episodes(bridge_s=10)  # for want of data
+        self.troubles = Episodes(bridge_s=5, most=2)  # restarts, and stalls that are not routine
+
+    @property
+    def lockstep(self) -> bool:
+        return len(self.ranks) > 1 and self.evidence.holds
+
+    @property
+    def basis(self) -> str:
+        return self.levels.basis if self.lockstep else UTILISATION
+
+    @property
+    def phase(self) -> Phase:
+        return self.steps[-1].phase if self.steps else Phase.UNKNOWN
+
+    def set_ranks(self, ranks: Ints, node_of_gpu: Ints) -> None:
+        if len(ranks) != len(self.ranks) or (ranks != self.ranks).any():
+            self.ranks = ranks
+            self.rank_nodes, places = np.unique(node_of_gpu[ranks], return_inverse=True)
+            self.ranks_by_node = Groups(places, len(self.rank_nodes))
+            self.pauses.abandon()
+
+    def latest(self, count: int) -> list[JobStep]:
+        """Newest first."""
+        return list(islice(reversed(self.steps), count))
+
+    def stepping_rows(self, count: int, within: int) -> list[int]:
+        """Its last `count` steps of steady stepping, as indexes from the end of a rolling array; oldest first."""
+        rows = (
+            -1 - age for age, step in enumerate(islice(reversed(self.steps), within)) if step.phase is Phase.STEPPING
+        )
+        return list(islice(rows, count))[::-1]

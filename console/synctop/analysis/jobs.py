@@ -1,0 +1,107 @@
+"""Keeps the list of jobs in step with who holds which GPU."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from synctop.analysis.allocation import Allocation
+from synctop.analysis.frame import Frame
+from synctop.analysis.inference import RETURN_S, Inference
+from synctop.analysis.job import Job
+from synctop.analysis.ledger import Roster
+from synctop.arrays import Groups, Ints, Mask, median
+from synctop.settings.thresholds import Thresholds
+from synctop.stream import Attributes
+
+_MOST_REMEMBERED = 2000
+_EMPTY_MIB = 1500
+
+
+class JobTable:
+    """A job that holds no GPU is kept for two minutes, since it may be restarting."""
+
+    def __init__(self, thresholds: Thresholds) -> None:
+        self._thresholds = thresholds
+        self.jobs: dict[str, Job] = {}
+        self.roster = Roster({}, Groups(np.zeros(0, int), 1))
+        self.moved: Mask = np.zeros(0, bool)  # GPUs whose job changed in this step
+        self._names: list[str | None] = []
+        self._basis: tuple[int, bytes, bytes] | None = None
+        self._scheduler: dict[str, Attributes] = {}
+        self._past: dict[str, Job] = {}
+
+    @property
+    def running(self) -> list[Job]:
+        return [self.jobs[name] for name in self.roster.slots]
+
+    def of_gpu(self, slot: int) -> Job | None:
+        return self.jobs.get(self._names[slot] or "")
+
+    def update(self, frame: Frame, allocation: Allocation, inference: Inference, groups: Ints) -> None:
+        for placed in frame.ticks.events:
+            if placed.event.name == "job":
+                name = str(placed.event.data.get("job"))
+                self._scheduler[name] = {**self._scheduler.get(name, {}), **placed.event.data}
+                _trim(self._scheduler)
+        basis = (allocation.version, allocation.watched.tobytes(), groups.tobytes())
+        self.moved = np.zeros(len(groups), bool)
+        if basis != self._basis:
+            self._basis = basis
+            names = [
+                (owner.job if group < 0 else inference.name(group)) if watched else None
+                for owner, group, watched in zip(
+                    allocation.owners, groups.tolist(), allocation.watched.tolist(), strict=True
+                )
+            ]
+            before = self._names + [None] * (len(names) - len(self._names))
+            self.moved = np.array([old != new for old, new in zip(before, names, strict=True)], bool)
+            self._names = names
+            self._assign(frame, allocation)
+        for job in self.running:
+            job.last_seen = frame.time
+            if isinstance(wait_s := self._scheduler.get(job.name, {}).get("queue_wait_s"), int | float):
+                job.queue_wait_s = wait_s
+
+    def retire(self, time: float) -> Iterator[Job]:
+        """Removes the jobs that have held nothing for too long."""
+        for job in [job for job in self.jobs.values() if time - job.last_seen > RETURN_S]:
+            yield self.jobs.pop(job.name)
+            job.steps.clear()
+            job.pace.bins.clear()
+            self._past[job.name] = job
+            _trim(self._past)
+
+    def _assign(self, frame: Frame, allocation: Allocation) -> None:
+        held: dict[str, list[int]] = {}
+        for slot, name in enumerate(self._names):
+            if name is not None:
+                held.setdefault(name, []).append(slot)
+        labels, node_of = np.full(len(self._names), len(held)), frame.inventory.node_of_gpu
+        tenants = np.zeros(len(frame.inventory.nodes), int)
+        for label, (name, listed) in enumerate(held.items()):
+            slots = np.array(listed)
+            job = self.jobs.get(name) or self._admit(name, slots, frame, allocation)
+            job.slots, job.nodes = slots, np.unique(node_of[slots])
+            job.user = next((user for slot in listed if (user := allocation.owners[slot].user)), job.user)
+            labels[slots] = label
+            tenants[job.nodes] += 1
+        self.roster = Roster({name: self.jobs[name].slots for name in held}, Groups(labels, len(held) + 1))
+        for job in self.running:
+            job.shares_nodes = bool((tenants[job.nodes] > 1).any())
+
+    def _admit(self, name: str, slots: Ints, frame: Frame, allocation: Allocation) -> Job:
+        job = self.jobs[name] = Job(name, not allocation.named[slots].any(), frame.start, self._thresholds)
+        memory = median(frame.gpu["mem_used_mib"][0, slots])
+        arrived = not allocation.just_seen[slots].all() and not memory > 8 * _EMPTY_MIB
+        if arrived or memory < _EMPTY_MIB:
+            job.restarts.begin(frame.start)
+        earlier_name = str(self._scheduler.get(name, {}).get("resubmission_of", name))
+        earlier = self._past.get(earlier_name) or self.jobs.get(earlier_name)
+        if earlier and earlier is not job:
+            job.restarts.resume(earlier.restarts, earlier.last_seen)
+        return job
+
+
+def _trim(oldest_first: dict[str, Job] | dict[str, Attributes]) -> None:
+    if len(oldest_first) > _MOST_REMEMBERED:
+        del oldest_first[next(iter(oldest_first))]

@@ -1,0 +1,132 @@
+"""Books each GPU's time. A step stays open for two minutes, in case what follows explains its pauses."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from synctop.analysis.pauses import PROVISIONAL_S
+from synctop.analysis.results import Booking
+from synctop.analysis.tally import ROWS, State, Sum, Tally
+from synctop.arrays import Floats, Groups, Ints, widened
+
+UNEXPLAINED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    """Which GPUs each job holds. The last group is the GPUs of no job."""
+
+    slots: Mapping[str, Ints]
+    groups: Groups
+
+
+@dataclass(eq=False)
+class Entry:
+    """One step. The time that jobs spent in pauses is in `sums` under its plain cause, until it has a better one."""
+
+    start: float
+    end: float
+    roster: Roster
+    sums: Floats  # [row, GPU]
+    paused: Floats  # [2, GPU]: the parts of data wait and of sync wait that fell within a pause
+    paces: dict[str, float] = field(default_factory=dict)
+    tokens: dict[str, float] = field(default_factory=dict)
+    _causes: dict[str, int] = field(default_factory=dict)
+    _by_job: dict[str, Floats] | None = None
+
+    @property
+    def by_job(self) -> dict[str, Floats]:
+        if self._by_job is None:
+            totals = self.roster.groups.total(self.sums).T.astype(np.float64)
+            self._by_job = dict(zip(self.roster.slots, totals, strict=False))
+        return self._by_job
+
+    def explain(self, job: str, cause: int) -> None:
+        before = self._causes.get(job, UNEXPLAINED)
+        if cause != before and job in self.roster.slots:
+            slots = self.roster.slots[job]
+            for plain, seconds in zip((State.DATA_WAIT, State.SYNC_WAIT), self.paused[:, slots], strict=True):
+                source = plain if before == UNEXPLAINED else before
+                self.sums[source, slots] = np.maximum(self.sums[source, slots] - seconds, 0)
+                self.sums[plain if cause == UNEXPLAINED else cause, slots] += seconds
+            self._causes[job], self._by_job = cause, None
+
+    def charge(self, row: Sum, slots: Ints) -> None:
+        """Puts these GPUs' waiting down to a wave, or to feedback."""
+        slots = slots[slots < self.sums.shape[1]]
+        self.sums[row, slots] = sum(
+            self.sums[state, slots] for state in (State.DATA_WAIT, State.SYNC_WAIT, State.RESTART)
+        )
+        self._by_job = None
+
+
+class Ledger:
+    def __init__(self, window_s: float) -> None:
+        self._keep_s = max(window_s, 2 * PROVISIONAL_S)
+        self._entries: deque[Entry] = deque()
+        self._open: deque[Entry] = deque()
+        self._charged: dict[tuple[Sum, str], tuple[float, float]] = {}
+
+    def add(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        self._open.append(entry)
+        while self._entries[0].end <= entry.end - self._keep_s:
+            self._entries.popleft()
+        self._charged = {key: span for key, span in self._charged.items() if span[1] >= entry.start}
+
+    def explain(self, job: str, since: float, cause: int) -> None:
+        """Books the job's paused time from `since` on under a State, or back under its plain cause."""
+        for entry in self._since(since):
+            entry.explain(job, cause)
+
+    def charge(self, row: Sum, job: str, slots: Ints, since: float) -> None:
+        done = self._charged.get((row, job))
+        for entry in self._since(done[1] if done and done[0] <= since else since):
+            entry.charge(row, slots)
+        self._charged[row, job] = (since, self._entries[-1].end)
+
+    def close(self, everything: bool = False) -> Iterator[Booking]:
+        while self._open and (everything or self._open[0].end < self._open[-1].start - PROVISIONAL_S):
+            entry = self._open.popleft()
+            by_job = {job: Tally(sums) for job, sums in entry.by_job.items()}
+            yield Booking(entry.start, entry.end, entry.sums, by_job, entry.roster.slots, entry.paces, entry.tokens)
+
+    def by_gpu(self, window_s: float) -> Floats:
+        entries = self._window(window_s)
+        total = np.zeros(entries[0].sums.shape, np.float32)
+        for entry in entries:
+            total += widened(entry.sums, total.shape[1], 0)
+        return total
+
+    def by_job(self, window_s: float) -> dict[str, Tally]:
+        parts: dict[str, list[Floats]] = {}
+        for entry in self._window(window_s):
+            for job, sums in entry.by_job.items():
+                parts.setdefault(job, []).append(sums)
+        return {job: Tally(np.add.reduce(rows)) for job, rows in parts.items()}
+
+    def covered_s(self, window_s: float) -> float:
+        return sum(entry.end - entry.start for entry in self._window(window_s))
+
+    @property
+    def latest(self) -> Entry:
+        return self._entries[-1]
+
+    def _window(self, window_s: float) -> list[Entry]:
+        """Newest first."""
+        return [entry for entry in reversed(self._entries) if entry.end > self.latest.end - window_s + 1e-3]
+
+    def _since(self, time: float) -> Iterator[Entry]:
+        for entry in reversed(self._open):
+            if entry.end <= time + 1e-3:
+                return
+            yield entry
+
+
+def unknown_booking(start: float, end: float, seen: Floats) -> Booking:
+    """For a hole in the record that is too long to walk through."""
+    sums = np.zeros((ROWS, len(seen)), np.float32)
+    sums[State.UNKNOWN] = seen * (end - start)
+    return Booking(start, end, sums, {}, {}, {}, {})

@@ -1,0 +1,273 @@
+"""Takes one job through one step: its work, its phase, and what its lost time was lost to."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from synctop.analysis.activity import IDLE_BELOW, Activity
+from synctop.analysis.frame import Frame
+from synctop.analysis.hardware import Hardware
+from synctop.analysis.job import Job, JobStep, Phase
+from synctop.analysis.ledger import UNEXPLAINED
+from synctop.analysis.levels import Signals
+from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
+from synctop.analysis.pauses import PROVISIONAL_S, Pause, PauseSigns
+from synctop.analysis.tally import State
+from synctop.analysis.throttling import Throttling
+from synctop.arrays import Floats, Mask, highest, known, mean, mean_along, median, row_quantiles
+from synctop.settings.thresholds import Thresholds
+
+_WORKING = 0.3
+_ASSUMED_WORK = 0.8  # until the job has shown its own
+_STALL_S = 10  # a shorter pause is part of stepping
+_UNUSED_AFTER_S = 30
+_START_S = 600  # a job that does nothing at all for longer is idle, not starting
+_SATURATED_CPU = 0.9
+_BURST_MIB_S = 100
+
+
+@dataclass(eq=False)
+class Sheet:
+    """One step of every GPU, which each job fills in for its own. Work starts as how busy the GPU is."""
+
+    work: Floats  # [tick, GPU]
+    paused: Mask  # [tick, GPU]
+    waits: Mask  # by GPU: what it does not work, it waits. Otherwise it has nothing to do.
+    starved: Mask  # by GPU: its spinning, too, is for want of data
+    stepping: Mask
+    unused_s: Floats  # by GPU: idle while its job worked
+    explanations: list[tuple[str, float, int]]  # a job, since when, and the State of its paused time
+    paces: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Measurer:
+    frame: Frame
+    hardware: Hardware
+    activity: Activity
+    throttling: Throttling
+    thresholds: Thresholds
+    sheet: Sheet
+
+    def measure(self, job: Job) -> None:
+        frame, host = self.frame, self.frame.host
+        self._choose_ranks(job)
+        busy = mean(self.activity.mean_busy[job.ranks])
+        if busy != busy:
+            job.steps.append(JobStep(frame.start, frame.time, Phase.UNKNOWN))
+            return
+        pressure, cpu = mean(host.mean("psi_io_pct")[job.nodes]) / 100, mean(host.mean("cpu_pct")[job.nodes]) / 100
+        read, write = (_total(host.mean(name)[job.nodes]) for name in ("storage_read_mib_s", "storage_write_mib_s"))
+        traffic, between_ranks = self._traffic(job)
+        if len(job.ranks) > 1:
+            self._weigh_lockstep(job, mean(traffic) if between_ranks else math.nan)
+        if job.lockstep:
+            phase, work, spinning = self._in_lockstep(job, traffic, pressure)
+        else:
+            phase, work, spinning = self._on_its_own(job, busy), busy, False
+        starved = job.lockstep and self._is_starved(job, phase, work, busy, pressure, cpu)
+        step = JobStep(frame.start, frame.time, phase, work, busy, pressure, cpu, read, write, starved, spinning)
+        self._remember(job, step, math.nan if job.shares_nodes and len(job.nodes) > 1 else mean(traffic))
+
+    def measure_absent(self, job: Job) -> None:
+        """It holds no GPU: it has ended, or is between two runs."""
+        frame, current = self.frame, job.restarts.current
+        if current and not current.loading and job.last_seen == frame.start:
+            self.sheet.explanations.append((job.name, current.began, State.IDLE))
+        job.restarts.update(frame.start, frame.time, 0, 0, False)
+        job.steps.append(JobStep(frame.start, frame.time, Phase.UNKNOWN))
+
+    def _choose_ranks(self, job: Job) -> None:
+        used = job.slots[self.sheet.unused_s[job.slots] < _UNUSED_AFTER_S]
+        job.set_ranks(used if len(used) else job.slots, self.frame.inventory.node_of_gpu)
+
+    def _traffic(self, job: Job) -> tuple[Floats, bool]:
+        """By tick, in MiB/s a node or a GPU; and whether that link carries little but what ranks tell each other."""
+        frame = self.frame
+        if len(job.rank_nodes) > 1:
+            table, slots, names = frame.host, job.rank_nodes, ("fabric_tx_mib_s", "net_tx_mib_s")
+        else:
+            table, slots, names = frame.gpu, job.ranks, ("nvlink_tx_mib_s", "pcie_tx_mib_s")
+        for name in names:
+            if name in table and not np.isnan(table.mean(name)[slots]).all():
+                return mean_along(table[name][:, slots], 1), name == names[0]
+        return np.full(len(frame.ticks), np.nan), False
+
+    def _weigh_lockstep(self, job: Job, traffic: float) -> None:
+        gpu, ranks = self.frame.gpu, job.ranks
+        scale_w = np.fmax(self.hardware.limit_w[ranks], gpu.mean("power_w")[ranks])
+        job.evidence.update(
+            gpu.changes("util_pct", ranks) / 100,
+            gpu.changes("power_w", ranks) / np.maximum(scale_w, 1),
+            job.ranks_by_node,
+            max(median(self.activity.mean_busy[ranks]), highest(self.activity.mean_busy[ranks]) * (len(ranks) == 2)),
+            traffic,
+            self.frame.duration_s,
+        )
+
+    def _on_its_own(self, job: Job, busy: float) -> Phase:
+        job.pauses.abandon()
+        working = highest(self.activity.mean_busy[job.slots]) > 0.1
+        return Phase.STARTING if self._is_starting(job, busy, working) else Phase.STEPPING
+
+    def _in_lockstep(self, job: Job, traffic: Floats, pressure: float) -> tuple[Phase, float, bool]:
+        signals = self._signals(job, traffic)
+        work = job.levels.work(signals, healthy=not job.troubled and job.phase is Phase.STEPPING)
+        self.throttling.compare(job.ranks, self.thresholds.straggler.clock_deficit)
+        typical = row_quantiles(work, 0.49) if job.levels.spinning else mean_along(work, 1)
+        attended = highest(mean_along(work)) > _WORKING
+        self.sheet.waits[job.ranks] = True
+        if self._is_starting(job, mean(signals.busy), mean(typical) > _WORKING * (0.3 + 0.7 * job.levels.heavy)):
+            job.pauses.abandon()
+            phase = Phase.STARTING
+        else:
+            phase = self._follow_pauses(job, signals, typical, traffic, attended, pressure)
+        if phase is Phase.ASIDE:
+            work = signals.busy
+        self.sheet.work[:, job.ranks] = self._with_throttled(job, work, signals.busy)
+        return phase, mean(work), job.levels.spinning and not attended
+
+    def _signals(self, job: Job, traffic: Floats) -> Signals:
+        gpu, ranks = self.frame.gpu, job.ranks
+        alive = (
+            mean(traffic) > np.fmax(LEAST_TRAFFIC_MIB_S, 0.1 * job.pace.usual_traffic)
+            or ("tensor_active_pct" in gpu and median(gpu.mean("tensor_active_pct")[ranks]) > 1.5)
+            or ("mem_util_pct" in gpu and median(gpu.mean("mem_util_pct")[ranks]) > 5)
+        )
+        return Signals(
+            self.activity.busy[:, ranks],
+            self.activity.sm_pct[:, ranks],
+            gpu["power_w"][:, ranks],
+            gpu.changes("power_w", ranks),
+            mean(self.hardware.spin_w[ranks]),
+            mean(self.activity.working_w[ranks]),
+            bool(alive),
+            self.frame.tick_s,
+        )
+
+    def _with_throttled(self, job: Job, work: Floats, busy: Floats) -> Floats:
+        """A throttled rank's readings mislead. It gets no more done than its peers, and is busy for longer at it."""
+        speed = self.throttling.speed[job.ranks]
+        slow = speed < 1
+        if slow.all():
+            return busy
+        if slow.any():
+            work[:, slow] = np.fmin(busy[:, slow], mean_along(work[:, ~slow], 1)[:, np.newaxis] / speed[slow])
+            work[np.isnan(busy)] = np.nan
+        return work
+
+    def _is_starting(self, job: Job, busy: float, working: bool) -> bool:
+        frame = self.frame
+        memory = median(frame.gpu["mem_used_mib"][-1, job.ranks])
+        was = job.restarts.current
+        job.restarts.update(frame.start, frame.time, memory, busy, working)
+        start = job.restarts.current
+        if start is None:
+            return False
+        if start is not was and not start.first and job.pauses.current:
+            start.began = max(job.pauses.current.began, frame.start - _STALL_S)
+        waited_s = frame.time - start.began
+        given_up = waited_s >= (_START_S if start.loading else PROVISIONAL_S) and busy < IDLE_BELOW
+        self.sheet.paused[:, job.slots] = self.sheet.waits[job.slots] = True
+        since = frame.start if given_up and start.loading else start.began
+        self.sheet.explanations.append((job.name, since, State.IDLE if given_up else State.RESTART))
+        return True
+
+    def _follow_pauses(
+        self, job: Job, signals: Signals, typical: Floats, traffic: Floats, attended: bool, pressure: float
+    ) -> Phase:
+        frame = self.frame
+        usual = max(job.usual_work.value, 0.05) if job.usual_work.seen_s else _ASSUMED_WORK
+        relative_traffic = traffic / job.pace.usual_traffic
+        if math.isnan(job.pace.usual_traffic):
+            relative_traffic = np.where(traffic > 4 * LEAST_TRAFFIC_MIB_S, 1, np.nan)
+        writes = np.fmax.reduce(frame.host["storage_write_mib_s"][:, job.nodes], 1)
+        pressed = pressure >= self.thresholds.data_starvation.io_pressure
+        signs = PauseSigns(
+            frame.start,
+            frame.tick_s,
+            signals.busy,
+            (typical / usual).tolist(),
+            relative_traffic.tolist(),
+            writes.tolist(),
+            attended,
+            pressed,
+        )
+        paused, pauses = job.pauses.update(signs)
+        if pauses:
+            self.sheet.paused[:, job.ranks] = paused[:, np.newaxis]
+        self.sheet.explanations += [(job.name, pause.began, _cause(pause)) for pause in pauses]
+        if any(pause.is_checkpoint for pause in pauses):
+            return Phase.CHECKPOINT
+        if any(pause.duration_s >= _STALL_S or pause.lone_idler is not None for pause in pauses) or (
+            pauses and job.levels.spinning
+        ):
+            return Phase.STALLED
+        return Phase.ASIDE if mean(relative_traffic) < 0.15 and not pauses and not pressed else Phase.STEPPING
+
+    def _is_starved(self, job: Job, phase: Phase, work: float, busy: float, pressure: float, cpu: float) -> bool:
+        limits = self.thresholds.data_starvation
+        if phase not in (Phase.STEPPING, Phase.STALLED):
+            return False
+        stops = busy < 1 - limits.wait or (work < (1 - limits.wait) * job.usual_work.value and busy < 0.995)
+        if pressure >= limits.io_pressure or cpu >= _SATURATED_CPU:
+            return stops
+        return phase is Phase.STEPPING and busy < job.usual_busy.value - 2 * limits.wait
+
+    def _remember(self, job: Job, step: JobStep, traffic: float) -> None:
+        duration_s, sheet = self.frame.duration_s, self.sheet
+        job.steps.append(step)
+        if step.phase in (Phase.STEPPING, Phase.ASIDE):
+            if step.work > 0.05 and len(job.slots) > 1:
+                idle = self.activity.mean_busy[job.slots] < IDLE_BELOW
+                sheet.unused_s[job.slots[idle]] += duration_s
+            job.mean_read_mib_s.add(step.read_mib_s, duration_s)
+        if step.phase is Phase.STEPPING and job.lockstep:
+            sheet.stepping[job.ranks] = True
+            job.mean_data_wait.add(1 - step.busy, duration_s)
+            job.pace.add(step.end, duration_s, traffic, step.work, job.troubled or step.starved)
+            if traffic >= LEAST_TRAFFIC_MIB_S:
+                sheet.paces[job.name] = traffic
+            if not (job.troubled or step.starved) or job.usual_work.seen_s < 30:
+                job.usual_work.add(step.work, duration_s)
+                job.usual_busy.add(step.busy, duration_s)
+        if step.starved:
+            sheet.starved[job.ranks] = True
+            job.stalls.add(
+                step.start,
+                step.end,
+                max(job.usual_work.value - step.work, 0) * duration_s if job.usual_work.seen_s else 0,
+            )
+        io = (step.read_mib_s + step.write_mib_s) / len(job.nodes)
+        if io == io:
+            if _total_is_burst(io, job):
+                job.bursts.add(step.start, step.end)
+            if step.phase is Phase.STEPPING:
+                job.quiet_io_mib_s = (
+                    min(io, job.quiet_io_mib_s + 0.1 * (io - job.quiet_io_mib_s))
+                    if job.quiet_io_mib_s < math.inf
+                    else io
+                )
+
+
+def _total_is_burst(io_mib_s: float, job: Job) -> bool:
+    """A job's own checkpoint is a burst, however few of its nodes write."""
+    return (job.phase is Phase.CHECKPOINT and io_mib_s > 0) or io_mib_s > 3 * job.quiet_io_mib_s + _BURST_MIB_S
+
+
+def _total(values: Floats) -> float:
+    present = known(values)
+    return float(present.sum()) if present.size else math.nan
+
+
+def _cause(pause: Pause) -> int:
+    if pause.is_checkpoint:
+        return State.CHECKPOINT
+    if pause.duration_s < _STALL_S:
+        return UNEXPLAINED
+    if pause.pressed_s > pause.duration_s / 2:
+        return State.DATA_WAIT
+    if median(pause.busy) > 0.5:
+        return State.SYNC_WAIT
+    return State.IDLE if pause.duration_s >= PROVISIONAL_S else UNEXPLAINED

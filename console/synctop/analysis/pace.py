@@ -1,0 +1,81 @@
+"""A job's pace: it sends much the same bytes each step, so its traffic follows its throughput."""
+
+import math
+import statistics
+from collections import deque
+from dataclasses import dataclass
+
+from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
+from synctop.analysis.rolling import Average
+
+BIN_S = 30
+_KEPT_BINS = 240
+
+
+@dataclass(frozen=True, slots=True)
+class Bin:
+    """About 30 s of steady stepping. Pauses and evaluation are left out."""
+
+    time: float
+    traffic: float  # the median, in MiB/s a node; NaN where it cannot be told
+    work: float
+    troubled: bool  # an incident already explains this time
+
+
+class Pace:
+    def __init__(self) -> None:
+        self.bins: deque[Bin] = deque(maxlen=_KEPT_BINS)
+        self.best_traffic = self.best_work = math.nan
+        self._usual = Average(120)
+        self._open: list[tuple[float, float]] = []
+        self._open_troubled = False
+        self._latest: deque[float] = deque(maxlen=3)
+
+    @property
+    def usual_traffic(self) -> float:
+        """NaN for a job that sends too little to go by."""
+        return self._usual.value if self._usual.value >= LEAST_TRAFFIC_MIB_S else math.nan
+
+    @property
+    def relative(self) -> float:
+        """Now, against its own best."""
+        if not self._latest or not self.best_traffic >= LEAST_TRAFFIC_MIB_S:
+            return math.nan
+        return min(statistics.median(self._latest) / self.best_traffic, 1.0)
+
+    @property
+    def variation(self) -> float:
+        values = [bin.traffic for bin in self.bins if bin.traffic == bin.traffic]
+        if len(values) < 4 or not self.best_traffic >= LEAST_TRAFFIC_MIB_S:
+            return math.nan
+        centre = sum(values) / len(values)
+        return math.sqrt(sum((value - centre) ** 2 for value in values) / (len(values) - 1)) / centre
+
+    def add(self, time: float, duration_s: float, traffic: float, work: float, troubled: bool) -> None:
+        self._usual.add(traffic, duration_s)
+        if traffic == traffic:
+            self._latest.append(traffic)
+        self._open.append((traffic, work))
+        self._open_troubled |= troubled
+        if len(self._open) * duration_s >= BIN_S:
+            traffics, works = zip(*self._open, strict=True)
+            self.bins.append(Bin(time, _median(traffics), statistics.fmean(works), self._open_troubled))
+            self._open, self._open_troubled = [], False
+            self._find_best()
+
+    def _find_best(self) -> None:
+        """Of three bins running, so that one burst of other traffic on the same ports sets nothing."""
+        bins = list(self.bins)
+        runs = [bins[start : start + 3] for start in range(max(len(bins) - 2, 1))]
+        self.best_traffic = max(
+            filter(math.isfinite, (_lower_median([b.traffic for b in run]) for run in runs)), default=math.nan
+        )
+        self.best_work = max(_lower_median([bin.work for bin in run]) for run in runs)
+
+
+def _median(values: tuple[float, ...]) -> float:
+    return statistics.median([value for value in values if value == value] or [math.nan])
+
+
+def _lower_median(values: list[float]) -> float:
+    return sorted(values)[(len(values) - 1) // 2] if math.isfinite(sum(values)) else math.nan

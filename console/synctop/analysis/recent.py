@@ -1,0 +1,33 @@
+"""The last five minutes, one row a step."""
+
+import math
+
+from synctop.analysis.activity import Activity
+from synctop.analysis.frame import Frame
+from synctop.analysis.rolling import Rolling
+from synctop.arrays import mean_along
+
+WINDOW_S = 300
+FEWEST_SAMPLES = 3
+_FEWEST_ROWS = 30
+
+
+class Recent:
+    def __init__(self, step_s: float, tick_s: float) -> None:
+        self.step_s = step_s
+        self.rows = max(math.ceil(WINDOW_S / step_s), _FEWEST_ROWS)
+        self.busy, self.sm_pct, self.power_w, self.speed, self.work = (Rolling(self.rows) for _ in range(5))
+        self.fabric_mib_s = Rolling(self.rows)  # by node
+        # By tick and node, for rhythm and for the lag of a wave.
+        self.node_work, self.node_power_w = (Rolling(round(self.rows * step_s / tick_s)) for _ in range(2))
+
+    def add_readings(self, frame: Frame, activity: Activity) -> None:
+        self.busy.append(activity.mean_busy)
+        self.sm_pct.append(mean_along(activity.sm_pct))
+        self.power_w.append(frame.gpu.mean("power_w"))
+        self.fabric_mib_s.append(frame.host.mean("fabric_tx_mib_s"))
+        self.node_power_w.extend(frame.inventory.gpus_by_node.mean(frame.gpu["power_w"]))
+
+    def steps(self, seconds: float, fewest: int = FEWEST_SAMPLES) -> int:
+        """How many rows make a window of that length."""
+        return min(max(math.ceil(seconds / self.step_s - 1e-6), fewest), self.rows)

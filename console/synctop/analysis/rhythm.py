@@ -1,0 +1,96 @@
+"""Periods and lags in evenly spaced series."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from synctop.arrays import Floats, Ints, mean_along, ratio
+
+_SHORTEST_PERIOD_SAMPLES = 3
+_FEWEST_CYCLES = 3
+_FEWEST_SAMPLES = 12
+# A peak counts when it holds this share of the variance, and far more than noise would put in one place.
+_LEAST_STRENGTH = 0.15
+_NOISE_MARGIN = 14
+_LEAST_CORRELATION = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    periods_s: Floats  # ascending; only those that the spacing and the length can resolve
+    amplitude: Floats  # [period, column], in the values' unit; NaN for a column that is mostly unknown
+    strength: Floats  # [period, column]: the share of the column's variance
+
+
+@dataclass(frozen=True, eq=False)
+class SharedPeriod:
+    period_s: float
+    columns: Ints
+    amplitude: float
+
+
+def spectrum(values: Floats, step_s: float) -> Spectrum:
+    """Of each column of [time, column]."""
+    count = len(values)
+    cycles = np.arange(count // _SHORTEST_PERIOD_SAMPLES, _FEWEST_CYCLES - 1, -1)
+    if count < _FEWEST_SAMPLES:
+        return Spectrum(np.zeros(0), values[:0], values[:0])
+    taper = np.hanning(count)[:, np.newaxis]
+    magnitude = np.abs(np.fft.rfft(_centred(values) * taper, axis=0))
+    magnitude[:, np.isnan(values).mean(axis=0) > 0.5] = np.nan
+    power = magnitude**2
+    return Spectrum(count * step_s / cycles, 2 * magnitude[cycles] / taper.sum(), ratio(power[cycles], power.sum(0)))
+
+
+def dominant_periods(found: Spectrum) -> tuple[Floats, Floats]:
+    """Each column's period and its amplitude; NaN where no period stands out."""
+    count, width = found.strength.shape
+    if count < 3:
+        return np.full(width, np.nan), np.full(width, np.nan)
+    # The taper spreads a peak over three neighbouring periods.
+    padded = np.pad(np.nan_to_num(found.strength), ((1, 1), (0, 0)))
+    spread = padded[:-2] + padded[1:-1] + padded[2:]
+    columns, peak = np.arange(width), padded[1:-1].argmax(axis=0)
+    clear = spread[peak, columns] >= min(max(_LEAST_STRENGTH, _NOISE_MARGIN / count), 0.8)
+    peak = _fundamental(found.periods_s, padded[1:-1], peak)
+    return np.where(clear, found.periods_s[peak], np.nan), np.where(clear, found.amplitude[peak, columns], np.nan)
+
+
+def shared_periods(found: Spectrum) -> list[SharedPeriod]:
+    """Groups of two or more columns that oscillate at one period, strongest first."""
+    periods, amplitudes = dominant_periods(found)
+    order = np.argsort(periods)[: np.count_nonzero(periods == periods)]
+    breaks = np.flatnonzero(periods[order][1:] > 1.08 * periods[order][:-1]) + 1
+    groups = [
+        SharedPeriod(float(np.median(periods[group])), np.sort(group), float(amplitudes[group].mean()))
+        for group in np.split(order, breaks)
+        if len(group) > 1
+    ]
+    return sorted(groups, key=lambda group: -group.amplitude * len(group.columns))
+
+
+def lag(leader: Floats, follower: Floats, step_s: float, most_s: float) -> float | None:
+    """By how long `follower` trails `leader`, or None if it does not follow it."""
+    ahead, behind = _centred(leader[:, np.newaxis])[:, 0], _centred(follower[:, np.newaxis])[:, 0]
+    scale = float(np.sqrt((ahead @ ahead) * (behind @ behind)))
+    if len(ahead) < _FEWEST_SAMPLES or not scale > 0:
+        return None
+    shifts = range(min(int(most_s / step_s), len(ahead) // 2) + 1)
+    scores = [float(ahead[: len(ahead) - shift] @ behind[shift:]) / scale for shift in shifts]
+    return scores.index(max(scores)) * step_s if max(scores) >= _LEAST_CORRELATION else None
+
+
+def _centred(values: Floats) -> Floats:
+    """A lost sample takes the mean, so it adds no rhythm of its own."""
+    return np.nan_to_num(values - mean_along(values))
+
+
+def _fundamental(periods_s: Floats, strength: Floats, peak: Ints) -> Ints:
+    """A train of short pauses has harmonics as strong as itself, so the longest strong multiple is the period."""
+    columns, best = np.arange(strength.shape[1]), peak
+    for multiple in range(2, 7):
+        wanted = periods_s[peak] * multiple
+        nearest = np.abs(1 / periods_s[:, np.newaxis] - 1 / wanted).argmin(axis=0)
+        close = np.abs(periods_s[nearest] / wanted - 1) < 0.15
+        best = np.where(close & (strength[nearest, columns] >= 0.6 * strength[peak, columns]), nearest, best)
+    return best

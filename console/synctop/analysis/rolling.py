@@ -1,0 +1,79 @@
+"""Bounded memories of the recent past."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from synctop.arrays import Floats, widened
+
+
+class Rolling:
+    """The latest rows of an array of time by slot, contiguous and oldest first."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+        self._buffer: Floats = np.full((rows + rows // 2 + 8, 0), np.nan, np.float32)
+        self._end = rows
+
+    def append(self, row: Floats) -> None:
+        self.extend(row[np.newaxis])
+
+    def extend(self, rows: Floats) -> None:
+        self._buffer = widened(self._buffer, rows.shape[1])
+        if self._end + len(rows) > len(self._buffer):
+            self._buffer[: self._rows] = self.last(self._rows)
+            self._end = self._rows
+        self._buffer[self._end : self._end + len(rows)] = rows
+        self._end += len(rows)
+
+    def last(self, count: int | None = None) -> Floats:
+        """Rows from before the first append are NaN."""
+        return self._buffer[self._end - min(count or self._rows, self._rows) : self._end]
+
+
+class Average:
+    """An exponential mean that is a plain mean until it has seen `memory_s`, so that it starts unbiased."""
+
+    def __init__(self, memory_s: float) -> None:
+        self._memory_s = memory_s
+        self.value = math.nan
+        self.seen_s = 0.0
+
+    def add(self, value: float, duration_s: float) -> None:
+        if value == value:
+            self.seen_s += duration_s
+            weight = duration_s / min(self.seen_s, self._memory_s + duration_s)
+            self.value = value if self.value != self.value else self.value + weight * (value - self.value)
+
+
+def blended(average: Floats, values: Floats, weight: float) -> Floats:
+    """One step of an exponential mean by slot. An unknown value leaves its slot as it was."""
+    average = widened(average, len(values))
+    moved = average + weight * (values - average)
+    return np.where(moved == moved, moved, np.fmax(average, values))
+
+
+@dataclass(slots=True)
+class Span:
+    began: float
+    ended: float
+    lost_s: float = 0.0
+
+
+class Episodes:
+    """The spans in which something was so. Short breaks are bridged."""
+
+    def __init__(self, bridge_s: float, most: int = 40) -> None:
+        self._bridge_s = bridge_s
+        self.spans: deque[Span] = deque(maxlen=most)
+
+    def add(self, start: float, end: float, lost_s: float = 0.0) -> None:
+        if not self.spans or start - self.spans[-1].ended > self._bridge_s:
+            self.spans.append(Span(start, end))
+        self.spans[-1].ended = end
+        self.spans[-1].lost_s += lost_s
+
+    def current(self, time: float) -> Span | None:
+        return self.spans[-1] if self.spans and time - self.spans[-1].ended <= self._bridge_s else None

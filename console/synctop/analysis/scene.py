@@ -1,0 +1,76 @@
+"""What detectors look at, and what they report."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from synctop.analysis.activity import Activity
+from synctop.analysis.allocation import Allocation
+from synctop.analysis.frame import Frame
+from synctop.analysis.heat import Heat
+from synctop.analysis.job import Job
+from synctop.analysis.jobs import JobTable
+from synctop.analysis.recent import Recent
+from synctop.analysis.results import IncidentKind, Severity
+from synctop.analysis.throttling import Throttling
+from synctop.analysis.trends import Trends
+from synctop.arrays import Ints
+from synctop.settings.thresholds import Thresholds
+
+
+def no_slots() -> Ints:
+    return np.zeros(0, int)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    frame: Frame
+    activity: Activity
+    allocation: Allocation
+    throttling: Throttling
+    recent: Recent
+    trends: Trends
+    heat: Heat
+    table: JobTable
+    jobs: list[Job]  # those that hold GPUs
+    thresholds: Thresholds
+    live: bool
+
+    @property
+    def time(self) -> float:
+        return self.frame.time
+
+    def gpus_of(self, nodes: Ints) -> Ints:
+        return np.flatnonzero(np.isin(self.frame.inventory.node_of_gpu, nodes))
+
+    def jobs_on(self, nodes: Ints) -> list[Job]:
+        """Largest first."""
+        jobs = {job for slot in self.gpus_of(nodes).tolist() if (job := self.table.of_gpu(slot))}
+        return sorted(jobs, key=lambda job: (-len(job.slots), job.first_seen, job.name))
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """Something that is so in this step. Findings of one kind and subject are one incident."""
+
+    kind: IncidentKind
+    subject: str
+    began: float
+    summary: str
+    evidence: tuple[str, ...]
+    advice: str
+    severity: Severity = "warning"
+    cause: str | None = None
+    job: Job | None = None
+    nodes: Ints = field(default_factory=no_slots)  # culprits; the nodes of `gpus` need not be listed
+    gpus: Ints = field(default_factory=no_slots)
+    victims: tuple[Job, ...] = ()  # the jobs that it slows or stops
+    losing_gpus: float = 0.0
+    metric: str = "work"
+    spreading_since: float | None = None  # from when the victims' waiting on other nodes counts as a wave
+
+
+class Detector(Protocol):
+    def look(self, scene: Scene) -> Iterable[Finding]: ...

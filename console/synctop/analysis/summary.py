@@ -1,0 +1,109 @@
+"""A job in a few figures."""
+
+import math
+import statistics
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from synctop.analysis.activity import IDLE_BELOW
+from synctop.analysis.job import Job, Phase
+from synctop.analysis.results import Interruption, JobSummary
+from synctop.analysis.rhythm import dominant_periods, spectrum
+from synctop.analysis.scene import Scene
+from synctop.analysis.tally import Tally
+from synctop.arrays import highest, known, mean_along, optional, ratio
+
+_RHYTHM_NODES = 4
+_LONGEST_STEP_S = 60
+_UNUSED_AFTER_S = 300
+_HEAVY_READS_MIB_S, _LIGHT_READS_MIB_S = 50, 15  # for each GPU
+
+
+def summarise(job: Job, now: Tally | None, recent: Tally | None) -> JobSummary:
+    checkpoints, restarts = job.pauses.checkpoints, job.restarts.confirmed
+    cycles = [later.began - earlier.began for earlier, later in pairwise(checkpoints)]
+    recoveries = [start.ended - start.began for start in restarts if start is not job.restarts.current]
+    starts = [
+        Interruption("start" if start.first or start.new_run else "restart", start.began, start.ended - start.began)
+        for start in job.restarts.starts
+        if start.loading
+    ]
+    return JobSummary(
+        job=job.name,
+        inferred=job.inferred,
+        user=job.user,
+        gpu_slots=job.slots,
+        node_slots=job.nodes,
+        first_seen=job.first_seen,
+        last_seen=job.last_seen,
+        phase=_phase(job),
+        lockstep=job.lockstep,
+        basis=job.basis,
+        now=now or Tally.empty(),
+        recent=recent or Tally.empty(),
+        profile=_profile(job),
+        pace=optional(job.pace.relative),
+        pace_cv=optional(job.pace.variation),
+        step_period_s=optional(job.step_period_s),
+        checkpoint_period_s=statistics.median(cycles) if cycles else None,
+        checkpoint_cost_s=statistics.median(one.lost_s for one in checkpoints) if checkpoints else None,
+        checkpoints_probable=job.pauses.probable,
+        restarts=job.restarts.count,
+        recovery_s=statistics.fmean(recoveries) if recoveries else None,
+        memory_headroom=optional(job.memory_headroom),
+        storage_mib_s=None if job.shares_nodes else optional(job.mean_read_mib_s.value),
+        unused_gpus=job.unused_gpus,
+        queue_wait_s=job.queue_wait_s,
+        interruptions=tuple(sorted([*checkpoints, *starts], key=lambda one: one.began)),
+    )
+
+
+def review(scene: Scene, job: Job) -> None:
+    """Brings up to date the figures that change slowly and cost more to find."""
+    gpu, idle_s = scene.frame.gpu, scene.activity.idle_s[job.slots]
+    if job.phase is not Phase.STEPPING:
+        return
+    fullest = highest(ratio(gpu.mean("mem_used_mib")[job.slots], gpu.mean("mem_total_mib")[job.slots]))
+    job.memory_headroom = max(1 - fullest, 0) if fullest == fullest else math.nan
+    job.unused_gpus = int(np.count_nonzero(idle_s >= _UNUSED_AFTER_S))
+    if job.lockstep and not job.shares_nodes:
+        job.step_period_s = _step_period_s(scene, job)
+
+
+def _step_period_s(scene: Scene, job: Job) -> float:
+    """From the latest unbroken stretch of stepping, since one pause would drown the rhythm."""
+    steps = next(
+        (age for age, step in enumerate(reversed(job.steps)) if step.phase is not Phase.STEPPING), len(job.steps)
+    )
+    if steps * scene.recent.step_s < _LONGEST_STEP_S:
+        return job.step_period_s
+    ticks = round((steps - 1) * scene.recent.step_s / scene.frame.tick_s)
+    power = scene.recent.node_power_w.last(ticks)[:, job.rank_nodes[:_RHYTHM_NODES]]
+    periods, amplitudes = dominant_periods(spectrum(power, scene.frame.tick_s))
+    found = known(np.where((amplitudes > 0.02 * mean_along(power)) & (periods <= _LONGEST_STEP_S), periods, np.nan))
+    agreed = 2 * len(found) > len(periods) and found.max() < 1.15 * found.min()
+    return float(np.median(found)) if agreed else math.nan
+
+
+def _phase(job: Job) -> Literal["starting", "working", "checkpoint", "restarting", "stalled", "idle", "unknown"]:
+    start = job.restarts.current
+    if job.phase is Phase.UNKNOWN:
+        return "unknown"
+    if job.phase is Phase.CHECKPOINT:
+        return "checkpoint"
+    if start and start.loading:
+        return "starting" if start.first else "restarting"
+    if job.steps[-1].busy < IDLE_BELOW and not job.steps[-1].starved:
+        return "idle"
+    return "stalled" if job.phase is Phase.STALLED else "working"
+
+
+def _profile(job: Job) -> Literal["compute-heavy", "data-heavy", "mixed"] | None:
+    reads = job.mean_read_mib_s.value / len(job.slots)
+    if job.shares_nodes or not job.lockstep or job.mean_read_mib_s.seen_s < 60:
+        return None
+    if reads >= _HEAVY_READS_MIB_S or (reads >= _LIGHT_READS_MIB_S and job.mean_data_wait.value >= 0.15):
+        return "data-heavy"
+    return "compute-heavy" if reads < _LIGHT_READS_MIB_S else "mixed"

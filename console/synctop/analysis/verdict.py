@@ -1,0 +1,55 @@
+"""The state of the cluster in one sentence. It gives no all-clear that the data cannot support."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from synctop.analysis.results import Incident, JobSummary, Verdict
+from synctop.analysis.tally import WAITS, State, Tally
+from synctop.analysis.wording import percent
+from synctop.text import counted
+from synctop.timeline.inventory import Inventory
+
+_FIRST_LOOK_S = 60
+_LITTLE_WORK = 0.6
+_LOSS_WORDS = {
+    State.DATA_WAIT: "waiting for data",
+    State.SYNC_WAIT: "ranks waiting for each other",
+    State.CHECKPOINT: "checkpoints",
+    State.RESTART: "starting up",
+    State.THROTTLED: "throttling",
+    State.IDLE: "GPUs with nothing to do",
+}
+
+
+def judge(
+    inventory: Inventory,
+    incidents: Sequence[Incident],
+    jobs: Sequence[JobSummary],
+    now: Tally,
+    recent: Tally,
+    watched_s: float,
+) -> Verdict:
+    """`incidents` are the open ones, worst first."""
+    if incidents and incidents[0].severity != "info":
+        return Verdict(incidents[0].severity, incidents[0].summary)
+    unreached = sum(node.text("state") in ("down", "connecting", "stale") for node in inventory.nodes)
+    aside = f"; {counted(unreached, 'node')} cannot be seen" if unreached else ""
+    calm: Literal["unknown", "fine"] = "unknown" if unreached else "fine"
+    if not inventory.gpus:
+        return Verdict("unknown", f"No GPU was found, so only host readings are shown{aside}")
+    if now.known_s == 0:
+        return Verdict("unknown", f"No GPU readings are coming in{aside}")
+    if now.allocated_s == 0:
+        return Verdict(calm, f"No job is running: every GPU that reports is free{aside}")
+    if watched_s < _FIRST_LOOK_S:
+        return Verdict("unknown", f"Nothing stands out so far; most faults take a minute of watching to show{aside}")
+    worked = recent.effective_util or 0.0
+    if worked < _LITTLE_WORK:
+        worst = max((*WAITS, State.THROTTLED, State.IDLE), key=recent.__getitem__)
+        text = f"No culprit stands out, but only {percent(worked)} of allocated time is work"
+        return Verdict(
+            "info", f"{text}: {percent(recent.of_allocated(worst) or 0)} goes to {_LOSS_WORDS[worst]}{aside}"
+        )
+    if not any(job.lockstep for job in jobs):
+        return Verdict(calm, f"No fault found; no job here has ranks to compare{aside}")
+    return Verdict(calm, f"No rank stands out; an even slowdown from before watching began cannot be ruled out{aside}")

@@ -1,0 +1,140 @@
+"""Runs a source through the timeline and the analysis, and hands the results to whoever listens."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+from synctop import __version__
+from synctop.analysis.analyser import Analyser
+from synctop.analysis.results import Step
+from synctop.history.history import History
+from synctop.hostlist import expand
+from synctop.settings import Settings
+from synctop.stream import Begin, Event, Item, Seal, Source
+from synctop.timeline.ticks import Ticks
+from synctop.timeline.timeline import Timeline
+
+Sink = Callable[[Item], None]
+Listener = Callable[[Step, Analyser], None]
+
+
+class Engine:
+    """Sinks and listeners are called on the engine's thread, and must not block.
+
+    A sink gets the stream, with `session` and `incident` events and whatever is posted. A listener gets each step,
+    and may ask the analyser for its diagnosis during the call. Other threads read `history`.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        sinks: Sequence[Sink] = (),
+        listeners: Sequence[Listener] = (),
+        history: History | None = None,
+    ) -> None:
+        self.source = source
+        self.history = history
+        self.begin: Begin | None = None
+        self.error: Exception | None = None  # why a started engine stopped
+        self.finished = threading.Event()
+        self._settings = settings
+        self._sinks = sinks
+        self._listeners = listeners
+        self._posted: deque[Event] = deque(maxlen=10_000)
+        self._stopping = False
+
+    def run(self) -> None:
+        """Until the source ends or `stop` is called."""
+        items = iter(self.source)
+        try:
+            begin = next(items, None)
+            if isinstance(begin, Begin):
+                self._analyse(begin, items)
+        finally:
+            getattr(items, "close", lambda: None)()
+
+    def start(self) -> None:
+        """Runs on a thread of its own. `finished` is set when that ends."""
+        threading.Thread(target=self._run_and_report, name="engine", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.source.stop()
+
+    def post(self, event: Event) -> None:
+        """Adds an acknowledgement, note or the like to the stream, from any thread."""
+        if self.history:
+            self.history.add_event(event)
+        self._posted.append(event)
+
+    def _run_and_report(self) -> None:
+        try:
+            self.run()
+        except Exception as error:
+            self.error = error
+        finally:
+            self.finished.set()
+
+    def _analyse(self, begin: Begin, items: Iterable[Item]) -> None:
+        self.begin = begin
+        timeline = Timeline(begin.tick_ms, self._places())
+        analyser = Analyser(begin, self._settings.thresholds)
+        if self.history:
+            self.history.begin(begin)
+        self._emit(begin)
+        introduced = False
+        for item in items:
+            if isinstance(item, Seal) and not introduced:
+                introduced = True
+                thresholds = self._settings.thresholds.model_dump()
+                self._emit(Event(item.time_ms, "session", None, {"release": __version__, "thresholds": thresholds}))
+            self._emit(item)
+            if self.history and isinstance(item, Event):
+                self.history.add_event(item)
+            self._advance(analyser, timeline.add(item))
+            if self.history and timeline.late:
+                self.history.add_late(timeline)
+            if isinstance(item, Seal):
+                self._catch_up(timeline)
+                # A file is left where it is; a live source still hands over what it holds.
+                if self._stopping and not begin.live:
+                    break
+        self._advance(analyser, timeline.finish())
+        self._publish(analyser, analyser.finish())
+        self._catch_up(timeline)
+
+    def _advance(self, analyser: Analyser, blocks: Iterable[Ticks]) -> None:
+        for ticks in blocks:
+            if self.history:
+                self.history.add_ticks(ticks)
+            self._publish(analyser, analyser.add(ticks))
+
+    def _publish(self, analyser: Analyser, steps: Iterable[Step]) -> None:
+        for step in steps:
+            for change in step.changes:
+                data = {"change": change.change, "incident": change.incident.to_json()}
+                self._emit(Event(round(step.time * 1000), "incident", None, data))
+            if self.history:
+                self.history.add_step(step, analyser)
+            for listener in self._listeners:
+                listener(step, analyser)
+
+    def _catch_up(self, timeline: Timeline) -> None:
+        if self.history:
+            self.history.catch_up(timeline)
+        while self._posted:
+            self._emit(self._posted.popleft())
+
+    def _emit(self, item: Item) -> None:
+        for sink in self._sinks:
+            sink(item)
+
+    def _places(self) -> dict[str, dict[str, str]]:
+        """Each node's rack and partition, as the settings give them."""
+        places: dict[str, dict[str, str]] = {}
+        for attribute, groups in (("rack", self._settings.racks), ("partition", self._settings.partitions)):
+            for name, hostlist in groups.items():
+                for node in expand(hostlist):
+                    places.setdefault(node, {})[attribute] = name
+        return places

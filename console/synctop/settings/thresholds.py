@@ -1,0 +1,112 @@
+"""When analysis speaks up. Each is in seconds, shares or degrees, so none depends on the sample interval."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from synctop.settings.base import Amount, Seconds, Section, Share
+
+# Analysis keeps five minutes of steps and twenty of trends, so it cannot look further back than that.
+StepWindow = Annotated[float, Field(ge=10, le=300, strict=True)]
+TrendWindow = Annotated[float, Field(ge=120, le=1200, strict=True)]
+Factor = Annotated[float, Field(gt=1, strict=True)]
+
+
+class Incidents(Section):
+    clear_s: Seconds
+    reopen_s: Seconds
+
+
+class Straggler(Section):
+    after_s: StepWindow
+    standing_s: StepWindow
+    clock_deficit: Share
+    util_deficit: Share
+    lead: Share
+    standing_lead: Share
+
+
+class Starvation(Section):
+    after_s: StepWindow
+    unexplained_s: StepWindow
+    wait: Share
+    io_pressure: Share
+
+
+class StorageWave(Section):
+    lag_s: Seconds
+    repeats: Annotated[int, Field(ge=2, strict=True)]
+    chance: Share
+
+
+class Checkpoint(Section):
+    slow_factor: Factor
+    share: Share
+    write_mib_s: Amount
+
+
+class Hang(Section):
+    after_s: Seconds
+    blind_after_s: Seconds
+    critical_s: Seconds
+
+
+class RestartLoop(Section):
+    restarts: Annotated[int, Field(ge=2, le=50, strict=True)]
+    within_s: Seconds
+    share: Share
+
+
+class HiddenIdle(Section):
+    after_s: Seconds
+
+
+class GpuFault(Section):
+    missing_s: Seconds
+    remember_s: Seconds
+
+
+class Fabric(Section):
+    after_s: StepWindow
+    rate_deficit: Share
+
+
+class Cooling(Section):
+    rise_c: Annotated[float, Field(gt=0, strict=True)]
+    above_peers_c: Annotated[float, Field(gt=0, strict=True)]
+    throttle_c: Amount
+
+
+class Drift(Section):
+    pace_fall: Share
+    pace_s: TrendWindow
+    memory_s: TrendWindow
+    memory_left_s: Seconds
+    power_rise: Share
+
+
+class Silence(Section):
+    after_s: Seconds
+
+
+class Notes(Section):
+    power_swing: Share
+    imbalance: Share
+
+
+class Thresholds(Section):
+    window_s: Annotated[float, Field(ge=60, le=900, strict=True)]
+    incidents: Incidents
+    straggler: Straggler
+    data_starvation: Starvation
+    storage_wave: StorageWave
+    checkpoint_stall: Checkpoint
+    hang: Hang
+    restart_loop: RestartLoop
+    hidden_idle: HiddenIdle
+    gpu_fault: GpuFault
+    fabric_fault: Fabric
+    cooling: Cooling
+    drift: Drift
+    node_silent: Silence
+    notes: Notes
