@@ -1,0 +1,1 @@
+"""Running unattended: alert delivery, /metrics, and the verdict of `check`. docs/on-call.md is the manual."""

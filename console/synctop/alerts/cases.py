@@ -1,0 +1,95 @@
+"""An incident together with who has heard of it, and the rules for who should."""
+
+from dataclasses import dataclass, field, replace
+
+from synctop.analysis.results import SEVERITIES, Incident, Severity
+from synctop.settings.alerts import Receiver
+from synctop.text import printable
+
+_LONGEST_NAME = 400
+_LONGEST_SENTENCE = 2000
+# In a job of one node, these are its owner's trouble and not the cluster's.
+_NEED_A_LARGE_JOB = ("hang", "straggler")
+
+
+@dataclass
+class Told:
+    """What one receiver last heard of an incident."""
+
+    severity: Severity
+    labels: dict[str, str]  # its identity in Alertmanager, which must not drift with the diagnosis
+
+
+@dataclass
+class Case:
+    incident: Incident
+    told: dict[str, Told] = field(default_factory=dict)  # by receiver id; those that take it to be open
+    heard_end: list[str] = field(default_factory=list)  # to these receivers, a return is "reopened"
+    stages: list[str] = field(default_factory=list)  # those that it has been counted in
+    silenced_until: float = 0.0
+    earlier_lost_gpu_hours: float = 0.0  # from before a restart, of which analysis knows nothing
+
+    def update(self, seen: Incident) -> None:
+        """Takes current figures. What receivers know it by stays, even if it was found anew after a restart."""
+        known = self.incident
+        self.incident = replace(
+            presentable(seen),
+            key=known.key,
+            began=min(known.began, seen.began),
+            raised=known.raised,
+            severity=max(known.severity, seen.severity, key=SEVERITIES.index),
+            lost_gpu_hours=self.earlier_lost_gpu_hours + seen.lost_gpu_hours,
+        )
+
+
+def presentable(incident: Incident) -> Incident:
+    """With texts that any log, label or message can hold."""
+    return replace(
+        incident,
+        key=name(incident.key),
+        job=incident.job and name(incident.job),
+        user=incident.user and name(incident.user),
+        partition=incident.partition and name(incident.partition),
+        nodes=tuple(map(name, incident.nodes)),
+        gpus=tuple(map(name, incident.gpus)),
+        summary=_sentence(incident.summary),
+        evidence=tuple(map(_sentence, incident.evidence)),
+        advice=_sentence(incident.advice),
+        wave=None,
+    )
+
+
+def name(text: str) -> str:
+    return printable(text[:_LONGEST_NAME])
+
+
+def _sentence(text: str) -> str:
+    return printable(text[:_LONGEST_SENTENCE])
+
+
+def is_worse(severity: Severity, than: Severity) -> bool:
+    return SEVERITIES.index(severity) > SEVERITIES.index(than)
+
+
+def wants(receiver: Receiver, incident: Incident) -> bool:
+    """An incident in no known partition passes that filter: it may be the whole cluster going silent."""
+    return (
+        (incident.kind in receiver.kinds or "all" in receiver.kinds)
+        and not is_worse(receiver.min_severity, incident.severity)
+        and (incident.kind not in _NEED_A_LARGE_JOB or incident.job_nodes >= receiver.min_job_nodes)
+        and incident.affected_gpus >= receiver.min_gpus
+        and (not receiver.partitions or incident.partition in (None, *receiver.partitions))
+    )
+
+
+def same_fault(before: Incident, after: Incident) -> bool:
+    """Across a restart. A key holds the culprit as first seen, and inferred jobs are named anew, so keys may differ."""
+    if before.kind != after.kind:
+        return False
+    if before.gpus and after.gpus:
+        return not set(before.gpus).isdisjoint(after.gpus)
+    if before.nodes and after.nodes:
+        return not set(before.nodes).isdisjoint(after.nodes)
+    if before.job is None or after.job is None:
+        return before.job == after.job and not before.nodes and not after.nodes
+    return before.job == after.job

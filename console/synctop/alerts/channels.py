@@ -1,0 +1,73 @@
+"""A receiver as the pager sees it: something to tell, which never blocks."""
+
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from synctop.alerts.cases import Told
+from synctop.alerts.courier import Courier
+from synctop.alerts.messages import Change, Message, alert_labels, chat_message, incident_message
+from synctop.alerts.outboxes import Board, Letter, Queue
+from synctop.analysis.results import Incident
+from synctop.settings.alerts import Alerts, Receiver
+
+
+class Channel:
+    def __init__(self, name: str, receiver: Receiver) -> None:
+        from synctop.alerts.posting import Endpoint  # with no receivers, httpx is never loaded
+
+        endpoint = Endpoint(name, receiver)
+        self.name = name
+        self.receiver = receiver
+        self.host = endpoint.host
+        self.id = f"{receiver.type}-{endpoint.fingerprint}"  # the same after a restart, whatever it is called then
+        self._outbox = Board() if receiver.type == "alertmanager" else Queue()
+        self.courier = Courier(self._outbox, endpoint.post)
+
+    def tell(self, change: Change, incident: Incident, source: str, before: Told | None) -> Told:
+        # Severity is a label, for routing, so to Alertmanager an escalation ends one alert and starts another.
+        labels = {**(before.labels if before else alert_labels(incident, source)), "severity": incident.severity}
+        if isinstance(self._outbox, Board):
+            with self.courier.holding():
+                if before:
+                    self._outbox.resolve(before.labels, incident, time.time())
+                if change != "ended":
+                    self._outbox.fire(labels, incident)
+        else:
+            self.send(incident_message(change, incident, source))
+        return Told(incident.severity, labels)
+
+    def sustain(self, incident: Incident, told: Told) -> None:
+        """It is still open."""
+        if isinstance(self._outbox, Board):
+            with self.courier.holding():
+                self._outbox.fire(told.labels, incident)
+
+    def send(self, message: Message) -> None:
+        """Alertmanager takes only alerts, so it is sent nothing."""
+        self.resume([Letter(time.time(), chat_message(message) if self.receiver.type == "slack" else message)])
+
+    def resume(self, letters: Sequence[Letter]) -> None:
+        if isinstance(self._outbox, Queue):
+            with self.courier.holding():
+                for letter in letters:
+                    self._outbox.add(letter)
+
+    @property
+    def unsent(self) -> list[Letter]:
+        with self.courier.holding():
+            return list(self._outbox.letters) if isinstance(self._outbox, Queue) else []
+
+
+def chosen_receivers(settings: Alerts, alertmanagers: Sequence[str], webhooks: Sequence[str]) -> dict[str, Receiver]:
+    """URLs from flags take the place of the file's receivers, so that a trial run pages nobody."""
+    receivers = {}
+    for flag, urls in (("alertmanager", alertmanagers), ("webhook", webhooks)):
+        for number, url in enumerate(dict.fromkeys(urls), 1):
+            name = flag if number == 1 else f"{flag}{number}"
+            receivers[name] = Receiver(type="alertmanager" if flag == "alertmanager" else _webhook_type(url), url=url)
+    return receivers or settings.receivers
+
+
+def _webhook_type(url: str) -> Literal["slack", "webhook"]:
+    return "slack" if url.strip().lower().startswith("https://hooks.slack.com/") else "webhook"

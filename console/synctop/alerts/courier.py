@@ -1,0 +1,104 @@
+"""Empties one outbox from a thread of its own, so that a receiver which is down or slow holds up nothing else."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from synctop.alerts.outboxes import Outbox
+
+FIRST_RETRY_S = 1.0
+LONGEST_RETRY_S = 60.0
+_LONGEST_ASKED_WAIT_S = 300.0
+_POLL_S = 1.0
+
+
+class Undelivered(Exception):
+    """Why, in words that hold no secret."""
+
+    def __init__(self, reason: str, final: bool = False, wait_s: float = 0.0) -> None:
+        super().__init__(reason)
+        self.final = final  # the same request would be refused again
+        self.wait_s = wait_s
+
+
+@dataclass(frozen=True)
+class Deliveries:
+    delivered: int = 0
+    failed: int = 0  # attempts
+    dropped: int = 0
+    waiting: int = 0
+    problem: str | None = None  # why the latest attempt failed
+
+
+class Courier:
+    def __init__(self, outbox: Outbox, post: Callable[[Any], None]) -> None:
+        self._outbox = outbox
+        self._post = post
+        self._changed = threading.Condition()  # guards the outbox, and is never held during I/O
+        self._deliveries = Deliveries()
+        self._retry_s = FIRST_RETRY_S
+        self._not_before = 0.0
+        self._closing = False
+        self._thread = threading.Thread(target=self._run, name="courier", daemon=True)
+        self._thread.start()
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """The outbox may be used only within this."""
+        with self._changed:
+            yield
+            self._changed.notify()
+
+    @property
+    def deliveries(self) -> Deliveries:
+        with self._changed:
+            dropped = self._deliveries.dropped + self._outbox.dropped
+            return replace(self._deliveries, dropped=dropped, waiting=len(self._outbox))
+
+    def finish(self) -> None:
+        """From now on it sends what is due, and ends at the first failure."""
+        with self.holding():
+            self._closing = True
+
+    def join(self, deadline: float) -> None:
+        self._thread.join(max(deadline - time.monotonic(), 0))
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                pause_s = self._not_before - time.monotonic()
+                parcel = None if pause_s > 0 else self._outbox.due(time.time())
+                if parcel is None:
+                    if self._closing:
+                        return
+                    self._changed.wait(pause_s if pause_s > 0 else _POLL_S)
+                    continue
+            failure = self._attempt(parcel.body)
+            with self._changed:
+                if failure is None or failure.final:
+                    self._outbox.settle(parcel, time.time())
+                self._account(failure)
+
+    def _attempt(self, body: Any) -> Undelivered | None:
+        try:
+            self._post(body)
+        except Undelivered as failure:
+            return failure
+        except Exception as error:  # this thread must outlive anything; the error's own words may quote the URL
+            return Undelivered(f"unexpected {type(error).__name__}")
+        return None
+
+    def _account(self, failure: Undelivered | None) -> None:
+        past = self._deliveries
+        if failure is None:
+            self._deliveries = replace(past, delivered=past.delivered + 1, problem=None)
+            self._retry_s = FIRST_RETRY_S
+            return
+        dropped = past.dropped + failure.final
+        self._deliveries = replace(past, failed=past.failed + 1, dropped=dropped, problem=str(failure))
+        if not failure.final:
+            self._not_before = time.monotonic() + max(self._retry_s, min(failure.wait_s, _LONGEST_ASKED_WAIT_S))
+            self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)

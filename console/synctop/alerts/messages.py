@@ -1,0 +1,70 @@
+"""What receivers are sent. Scripts rely on these shapes, so fields may be added and never changed."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from synctop.alerts.digest import digest_text
+from synctop.analysis.results import Incident
+from synctop.text import listed
+
+Change = Literal["raised", "escalated", "reopened", "ended"]
+Message = dict[str, Any]
+
+_LONGEST_CHAT_TEXT = 12_000
+# Slack reads <...> as a link or a mention. Other chat servers take a bare @all, which a zero-width space undoes.
+_CHAT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"})
+
+
+def incident_message(change: Change, incident: Incident, source: str) -> Message:
+    return {"schema": 1, "event": change, "source": source, **incident.to_json(), "partition": incident.partition}
+
+
+def digest_message(digest: Mapping[str, Any], source: str) -> Message:
+    return {"schema": 1, "event": "digest", "source": source, **digest}
+
+
+def headline(message: Message) -> str:
+    level = "ended" if message["event"] == "ended" else f"{message['event']}, {message['severity']}"
+    return f"{message['kind']} {level}: {message['summary']}"
+
+
+def chat_message(message: Message) -> Message:
+    if message["event"] == "digest":
+        lines = [digest_text(message)]
+    elif message["event"] == "ended":
+        lines = [headline(message), f"It cost {message['lost_gpu_hours']:,.1f} GPU-hours."]
+    else:
+        lines = [headline(message), *(f"- {line}" for line in message["evidence"]), message["advice"]]
+    origin = ", ".join(filter(None, [f"synctop on {message['source']}", message.get("key")]))
+    text = "\n".join(filter(None, lines))[:_LONGEST_CHAT_TEXT] + f"\n({origin})"
+    return {"text": text.translate(_CHAT_ESCAPES), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+
+
+def alert_labels(incident: Incident, source: str) -> dict[str, str]:
+    """`job_id`, since Prometheus has its own meaning for `job`."""
+    labels = {
+        "alertname": "Synctop" + incident.kind.title().replace("_", ""),
+        "source": source,
+        "key": incident.key,
+        "kind": incident.kind,
+        "severity": incident.severity,
+        "job_id": incident.job,
+        "user": incident.user,
+        "partition": incident.partition,
+        "node": incident.nodes[0] if len(incident.nodes) == 1 else None,
+    }
+    return {label: value for label, value in labels.items() if value}
+
+
+def alert_annotations(incident: Incident) -> dict[str, str]:
+    annotations = {
+        "summary": incident.summary,
+        "description": "\n".join(incident.evidence),
+        "advice": incident.advice,
+        "cause": incident.cause,
+        "nodes": listed(incident.nodes, 32),
+        "gpus": listed(incident.gpus, 32),
+        "affected_gpus": str(incident.affected_gpus),
+        "lost_gpu_hours": f"{incident.lost_gpu_hours:.2f}",
+    }
+    return {annotation: value for annotation, value in annotations.items() if value}

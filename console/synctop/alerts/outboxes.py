@@ -1,0 +1,126 @@
+"""What waits to go to a receiver. Both kinds are bounded, do no I/O, and leave locking to their courier."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from synctop.alerts.messages import Message, alert_annotations
+from synctop.analysis.results import Incident
+from synctop.times import rfc3339
+
+MOST_WAITING = 1000
+OLDEST_S = 6 * 3600  # a message that a receiver always fails on must not block the rest for ever
+RESEND_S = 30
+LEASE_S = 600  # how long Alertmanager keeps an alert firing with no word from us: time enough for a restart
+_REPEAT_END_S = 300
+_ALERTS_A_REQUEST = 200
+
+
+class Parcel(NamedTuple):
+    body: Any
+    contents: list[Any]
+
+
+class Outbox(Protocol):
+    dropped: int
+
+    def __len__(self) -> int:
+        """How much has not got through yet."""
+
+    def due(self, now: float) -> Parcel | None: ...
+
+    def settle(self, parcel: Parcel, now: float) -> None:
+        """It was delivered, or refused for good."""
+
+
+@dataclass(eq=False)
+class Letter:
+    written: float
+    message: Message
+
+
+class Queue:
+    """Each message goes once, in order. When it is full the oldest gives way."""
+
+    def __init__(self) -> None:
+        self.letters: list[Letter] = []
+        self.dropped = 0
+
+    def __len__(self) -> int:
+        return len(self.letters)
+
+    def add(self, letter: Letter) -> None:
+        self.letters.append(letter)
+        self._keep(self.letters[-MOST_WAITING:])
+
+    def due(self, now: float) -> Parcel | None:
+        self._keep([letter for letter in self.letters if now - letter.written < OLDEST_S])
+        return Parcel(self.letters[0].message, self.letters[:1]) if self.letters else None
+
+    def settle(self, parcel: Parcel, now: float) -> None:
+        self.letters = [letter for letter in self.letters if letter not in parcel.contents]
+
+    def _keep(self, letters: list[Letter]) -> None:
+        self.dropped += len(self.letters) - len(letters)
+        self.letters = letters
+
+
+@dataclass(eq=False)
+class _Alert:
+    labels: dict[str, str]
+    incident: Incident
+    resolved: float | None = None
+    sent: float | None = None
+
+    def to_json(self, now: float) -> Message:
+        # Alertmanager goes by the wall clock, and refuses an alert that ends before it starts.
+        ends = now + LEASE_S if self.resolved is None else int(self.resolved)
+        return {
+            "labels": self.labels,
+            "annotations": alert_annotations(self.incident),
+            "startsAt": rfc3339(min(self.incident.raised, int(now), ends)),
+            "endsAt": rfc3339(ends),
+        }
+
+
+class Board:
+    """Alertmanager is told the state of things, again and again, since it forgets what it does not hear."""
+
+    def __init__(self) -> None:
+        self._alerts: dict[frozenset[tuple[str, str]], _Alert] = {}
+        self.dropped = 0
+
+    def __len__(self) -> int:
+        return sum(alert.sent is None for alert in self._alerts.values())
+
+    def fire(self, labels: dict[str, str], incident: Incident) -> None:
+        """Fresh figures for an alert that is already firing go with the next resend."""
+        identity = frozenset(labels.items())
+        alert = self._alerts.get(identity)
+        if alert and alert.resolved is None:
+            alert.incident = incident
+        else:
+            self._alerts[identity] = _Alert(labels, incident)
+
+    def resolve(self, labels: dict[str, str], incident: Incident, now: float) -> None:
+        self._alerts[frozenset(labels.items())] = _Alert(labels, incident, resolved=now)
+        ended = [identity for identity, alert in self._alerts.items() if alert.resolved is not None]
+        for identity in ended[:-MOST_WAITING]:
+            self.dropped += self._alerts.pop(identity).sent is None
+
+    def due(self, now: float) -> Parcel | None:
+        """News goes at once. One resend takes the others along, so that they stay one request."""
+        ages = {alert: RESEND_S if alert.sent is None else abs(now - alert.sent) for alert in self._alerts.values()}
+        if not any(age >= RESEND_S for age in ages.values()):
+            return None
+        alerts = [alert for alert, age in ages.items() if age >= RESEND_S / 2]
+        alerts = sorted(alerts, key=lambda alert: alert.sent or 0)[:_ALERTS_A_REQUEST]
+        return Parcel([alert.to_json(now) for alert in alerts], alerts)
+
+    def settle(self, parcel: Parcel, now: float) -> None:
+        for alert in parcel.contents:
+            alert.sent = now
+        self._alerts = {
+            identity: alert
+            for identity, alert in self._alerts.items()
+            if alert.resolved is None or alert.sent is None or now - alert.resolved < _REPEAT_END_S
+        }

@@ -1,0 +1,290 @@
+"""Decides who hears of which incident, and when.
+
+Each step compares what is open with what each receiver has been told. So an incident is announced whenever it comes
+to deserve that, be it by growing or by outlasting a silence, and never twice.
+"""
+
+import copy
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+from synctop.alerts.cases import Case, is_worse, name, presentable, same_fault, wants
+from synctop.alerts.channels import Channel, chosen_receivers
+from synctop.alerts.digest import Digest, digest_text, next_digest
+from synctop.alerts.memory import Memory
+from synctop.alerts.messages import Change, digest_message, headline, incident_message
+from synctop.alerts.quality import Quality
+from synctop.alerts.silences import Silence, with_silence
+from synctop.analysis.results import Diagnosis, Incident, Step
+from synctop.settings.alerts import Alerts
+from synctop.stream import Begin, Event, Item
+from synctop.times import rfc3339
+
+if TYPE_CHECKING:
+    from synctop.analysis.analyser import Analyser
+
+MOST_ENDED = 500
+FLUSH_S = 3.0
+# These are told from a trend or from several cycles, so it takes longer to find them again.
+_SLOW_KINDS = ("drift", "cooling", "restart_loop", "storage_wave", "checkpoint_stall")
+_SLOW_FACTOR = 3
+
+
+def open_pager(settings: Alerts, alertmanagers: Sequence[str] | None, webhooks: Sequence[str] | None) -> "Pager":
+    """For a console: it remembers nothing, and sends no digest."""
+    return Pager(settings, open_channels(settings, alertmanagers, webhooks))
+
+
+def open_channels(
+    settings: Alerts, alertmanagers: Sequence[str] | None, webhooks: Sequence[str] | None
+) -> list[Channel]:
+    channels: dict[str, Channel] = {}
+    for called, receiver in chosen_receivers(settings, alertmanagers or (), webhooks or ()).items():
+        channel = Channel(name(called), receiver)
+        # Receivers that share a URL differ in their filters, and each keeps its own account.
+        while channel.id in channels:
+            channel.id += "+"
+        channels[channel.id] = channel
+    return list(channels.values())
+
+
+class Pager:
+    """`write` is an engine's sink and `listen` its listener. Any thread may call any method."""
+
+    def __init__(
+        self,
+        settings: Alerts,
+        channels: Sequence[Channel],
+        memory: Memory | None = None,
+        log: Callable[[str], None] = lambda line: None,
+    ) -> None:
+        self.channels = channels
+        self.started = time.time()  # what lies before is a backfill, and no news
+        self.revision = 0  # grows whenever something changes that a restart must not lose
+        self._settings = settings
+        self._log = log
+        self._lock = threading.RLock()
+        self._closed = False
+        self._source = ""
+        self._watched_since: float | None = None
+        self._quality = Quality()
+        self._open: dict[str, Case] = {}  # by the key that analysis uses
+        self._digest = None if memory is None else memory.digest or Digest(self.started)
+        memory = memory or Memory()
+        self._carried = memory.open  # open before the restart, and not yet seen again
+        self._ended = memory.ended
+        self._silences = memory.silences
+        for channel in channels:
+            channel.resume(memory.unsent.get(channel.id, []))
+        for case in self._carried:
+            self._sustain(case)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Sends what it can within seconds. What is open stays open: to stop watching mends nothing."""
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+        for channel in self.channels:
+            channel.courier.finish()
+        deadline = time.monotonic() + FLUSH_S
+        for channel in self.channels:
+            channel.courier.join(deadline)
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{receiver}: {problem}" for receiver, problem in self.problems_by_receiver.items()]
+
+    @property
+    def problems_by_receiver(self) -> dict[str, str]:
+        reasons = {f"receiver {each.name} at {each.host}": each.courier.deliveries.problem for each in self.channels}
+        return {receiver: reason for receiver, reason in reasons.items() if reason}
+
+    @property
+    def quality(self) -> Quality:
+        with self._lock:
+            return copy.deepcopy(self._quality)
+
+    @property
+    def incidents(self) -> list[Incident]:
+        """The open ones, as receivers know them."""
+        with self._lock:
+            return [case.incident for case in self._open_cases()]
+
+    def silences(self, now: float) -> list[Silence]:
+        return [silence for silence in self._silences if silence.until > now]
+
+    def remember(self) -> Memory:
+        with self._lock:
+            unsent = {channel.id: channel.unsent for channel in self.channels}
+            cases = [_copied(case) for case in self._open_cases()], [_copied(case) for case in self._ended]
+            return Memory(*cases, self.silences(time.time()), unsent, copy.deepcopy(self._digest))
+
+    def silence(self, silence: Silence) -> None:
+        with self._lock:
+            self._silences = with_silence(self._silences, silence, time.time())
+            self.revision += 1
+
+    def recorded_key(self, key: str) -> str:
+        """The key in this run's recording, which may differ for an incident that is older than the run."""
+        with self._lock:
+            return next((found for found, case in self._open.items() if case.incident.key == key), key)
+
+    def write(self, item: Item) -> None:
+        if isinstance(item, Begin):
+            self._source = name(item.title)
+        elif isinstance(item, Event) and item.name in ("ack", "verdict", "silence"):
+            with self._lock:
+                if case := self._find(str(item.data.get("key"))):
+                    self._mark(case, item)
+
+    def listen(self, step: Step, analyser: "Analyser") -> None:
+        if self.channels or self._digest:
+            self.advance(step, analyser.diagnosis())
+
+    def advance(self, step: Step, diagnosis: Diagnosis) -> None:
+        if step.time < self.started:
+            return
+        with self._lock:
+            if not self._closed:
+                self._follow(step, diagnosis.incidents)
+                self._give_up_on_carried(step.time)
+            if self._digest:
+                self._keep_digest(self._digest, step, diagnosis)
+
+    def _follow(self, step: Step, incidents: Sequence[Incident]) -> None:
+        for change in step.changes:
+            if change.change != "ended" and change.incident.key not in self._open:
+                self._see(change.incident, step.time, change.change == "reopened")
+            elif change.change == "ended" and (case := self._open.pop(change.incident.key, None)):
+                case.update(change.incident)
+                self._end(case, step.time)
+        for incident in incidents:
+            self._see(incident, step.time)
+
+    def _see(self, incident: Incident, now: float, returned: bool = False) -> None:
+        case = self._open.get(incident.key) or self._adopt(incident) or self._start(incident, now, returned)
+        self._open[incident.key] = case
+        severity = case.incident.severity
+        case.update(incident)
+        if case.incident.severity != severity:
+            self._note("escalated", case, now)
+        if now >= case.silenced_until and not any(silence.covers(case.incident, now) for silence in self._silences):
+            self._announce(case)
+        self._sustain(case)
+
+    def _adopt(self, incident: Incident) -> Case | None:
+        seen = presentable(incident)
+        same_key = [case for case in self._carried if case.incident.key == seen.key]
+        case = next(iter(same_key or [case for case in self._carried if same_fault(case.incident, seen)]), None)
+        if case:
+            self._carried = [other for other in self._carried if other is not case]
+            case.earlier_lost_gpu_hours = case.incident.lost_gpu_hours
+        return case
+
+    def _start(self, incident: Incident, now: float, returned: bool) -> Case:
+        case = Case(presentable(incident))
+        earlier = self._find(incident.key) if returned else None
+        if earlier and earlier.incident.ended is not None:
+            self._ended = [other for other in self._ended if other is not earlier]
+            case = replace(earlier, incident=replace(earlier.incident, severity=incident.severity))
+            case.update(incident)
+        self._count(case, "raised", incident.raised - incident.began)
+        self._note("reopened" if returned else "raised", case, now)
+        return case
+
+    def _announce(self, case: Case) -> None:
+        for channel in self.channels:
+            told = case.told.get(channel.id)
+            if is_worse(case.incident.severity, told.severity) if told else wants(channel.receiver, case.incident):
+                change: Change = "escalated" if told else "reopened" if channel.id in case.heard_end else "raised"
+                case.told[channel.id] = channel.tell(change, case.incident, self._source, told)
+                self.revision += 1
+
+    def _sustain(self, case: Case) -> None:
+        for channel in self.channels:
+            if told := case.told.get(channel.id):
+                channel.sustain(case.incident, told)
+
+    def _end(self, case: Case, now: float) -> None:
+        """Whoever heard of it hears of its end, silenced or not."""
+        for channel in self.channels:
+            if told := case.told.get(channel.id):
+                channel.tell("ended", case.incident, self._source, told)
+        self._file(case)
+        case.heard_end, case.told = sorted({*case.heard_end, *case.told}), {}
+        self._ended = [*self._ended, case][-MOST_ENDED:]
+        self._count(case, "ended", (case.incident.ended or now) - case.incident.raised)
+        self._note("ended", case, now)
+
+    def _give_up_on_carried(self, now: float) -> None:
+        self._watched_since = self._watched_since or now
+        waited = (now - self._watched_since) / self._settings.restart_wait_s
+        for case in list(self._carried):
+            if waited >= (_SLOW_FACTOR if case.incident.kind in _SLOW_KINDS else 1):
+                self._carried = [other for other in self._carried if other is not case]
+                summary = f"Not seen again since synctop restarted: {case.incident.summary}"
+                case.incident = replace(case.incident, ended=now, summary=summary)
+                self._end(case, now)
+
+    def _mark(self, case: Case, event: Event) -> None:
+        delay_s = event.time_ms / 1000 - case.incident.raised
+        if event.name == "ack":
+            self._count(case, "acknowledged", delay_s)
+        elif event.name == "silence":
+            case.silenced_until = (event.data.get("until_ms") or 0) / 1000
+        elif not {"useful", "false"} & {*case.stages}:
+            self._count(case, "useful" if event.data.get("useful") else "false", delay_s)
+        self.revision += 1
+
+    def _count(self, case: Case, stage: str, delay_s: float) -> None:
+        if stage not in case.stages:
+            case.stages.append(stage)
+            self._quality.count(case.incident.kind, stage, delay_s)
+            if self._digest:
+                self._digest.quality.count(case.incident.kind, stage, delay_s)
+
+    def _note(self, change: Change, case: Case, now: float) -> None:
+        self.revision += 1
+        self._log(f"{rfc3339(now)} {headline(incident_message(change, case.incident, ''))} [{case.incident.key}]")
+
+    def _file(self, case: Case) -> None:
+        """Into the digest, if it woke nobody."""
+        if self._digest and not case.told and not case.heard_end:
+            self._digest.note(case.incident)
+
+    def _keep_digest(self, digest: Digest, step: Step, diagnosis: Diagnosis) -> None:
+        users = {job.job: job.user for job in (*step.ended_jobs, *diagnosis.jobs)}
+        for booking in step.bookings:
+            if booking.end > self.started:
+                digest.book(booking, users)
+        if not self._closed and step.time >= next_digest(digest.start, self._settings.digest_at):
+            for case in self._open_cases():
+                self._file(case)
+            message = digest_message(digest.to_json(step.time), self._source)
+            for channel in self.channels:
+                if channel.receiver.digest:
+                    channel.send(message)
+            self._log(digest_text(message))
+            self._digest = Digest(step.time)
+            self.revision += 1
+
+    def _open_cases(self) -> list[Case]:
+        return [*self._open.values(), *self._carried]
+
+    def _find(self, key: str) -> Case | None:
+        cases = (*self._open_cases(), *reversed(self._ended))
+        return self._open.get(key) or next((case for case in cases if case.incident.key == name(key)), None)
+
+
+def _copied(case: Case) -> Case:
+    return replace(case, told=dict(case.told), stages=list(case.stages))

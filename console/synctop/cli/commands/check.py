@@ -1,0 +1,76 @@
+"""`synctop check`."""
+
+import os
+import re
+import time
+from typing import Annotated, Literal
+
+import typer
+
+from synctop.alerts.finding import Finding, Status
+from synctop.cli.options import Inputs, with_inputs
+from synctop.cli.output import notice
+from synctop.errors import UserError
+from synctop.times import parse_duration
+
+DEFAULT_S = 60
+# Together with Python's own start, these keep --hardware within 5 s.
+HARDWARE_S = 3.3
+HARDWARE_PATIENCE_S = 1.0
+PATIENCE_S = 30
+
+_TARGET = re.compile(r"local$|@|slurm:|k8s:|[a-z+]+://")
+_FILE = re.compile(r".*(/|\.(synctop|csv|tsv|txt|log|gz)$)")
+
+
+@with_inputs(live=True, files=True)
+def command(
+    inputs: Inputs,
+    targets: Annotated[list[str], typer.Argument(metavar="TARGET...", help="Targets as for `watch`, or files.")],
+    duration: Annotated[str | None, typer.Option(metavar="D", help="How long to watch targets (60s).")] = None,
+    hardware: Annotated[bool, typer.Option("--hardware", help="Only the nodes' own faults, within 5 s.")] = False,
+    format: Annotated[Literal["text", "json"], typer.Option("--format", help="One line either way.")] = "text",
+) -> None:
+    """One verdict, as a Nagios plugin gives it: exit 0 fine, 1 warning, 2 critical, 3 unknown.
+
+    Example: synctop check local --hardware
+    """
+    try:
+        finding = _check(inputs, targets, duration, hardware)
+    except Exception as error:  # left to Python, a crash would exit 1, which means a warning
+        finding = Finding(Status.UNKNOWN, _explain(error))
+        notice(finding.summary)
+    print(finding.to_json() if format == "json" else finding.line(), flush=True)
+    raise typer.Exit(finding.status.value)
+
+
+def _check(inputs: Inputs, words: list[str], duration: str | None, hardware: bool) -> Finding:
+    started = time.monotonic()
+    duration_s = None if duration is None else parse_duration(duration)
+    if duration_s == 0:
+        raise UserError("--duration must be more than 0")
+    from synctop.alerts.checkup import Checkup
+
+    files = [word for word in words if word not in inputs.settings.clusters and _is_file(word)]
+    if files:
+        if len(files) < len(words):
+            other = next(word for word in words if word not in files).partition("://")[0]
+            raise UserError(f"{files[0]} is a file and {other} is not: check files or targets, but not both")
+        if duration is not None:
+            raise UserError("--duration is for targets: files are read to their end")
+        return Checkup(inputs.open_files(files), inputs.settings, hardware).of_files()
+    checkup = Checkup(inputs.open_targets(words), inputs.settings, hardware)
+    if hardware and duration_s is None:
+        return checkup.of_nodes(started + HARDWARE_S, HARDWARE_PATIENCE_S, quick=True)
+    return checkup.of_nodes(time.monotonic() + (duration_s or DEFAULT_S), PATIENCE_S, quick=False)
+
+
+def _is_file(word: str) -> bool:
+    """A mistyped path must not be taken for a host."""
+    return not _TARGET.match(word) and (os.path.exists(word) or bool(_FILE.match(word)))
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) if isinstance(error, UserError | OSError) else f"synctop failed: {error!r}"

@@ -1,0 +1,36 @@
+"""`synctop mark`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from synctop.cli.output import notice
+from synctop.errors import UserError
+from synctop.text import printable
+
+ServeFolder = Annotated[
+    Path, typer.Argument(metavar="DIR", help="The folder of a `serve`: its --record, or the one named when it starts.")
+]
+NOT_TAKEN = "`serve` has not confirmed this yet; it is kept, and counts once `serve` runs"
+
+
+def command(
+    folder: ServeFolder,
+    key: Annotated[str | None, typer.Argument(metavar="KEY", help="An incident. With none, they are listed.")] = None,
+    mark: Annotated[Literal["ack", "useful", "false"] | None, typer.Argument(metavar="ack|useful|false")] = None,
+) -> None:
+    """List the incidents of a `serve`, acknowledge one, or say whether it was useful or false.
+
+    Example: synctop mark /var/lib/synctop KEY ack
+    """
+    from synctop.alerts import requests
+    from synctop.alerts.folder import Folder
+
+    if key is None:
+        for line in requests.incident_lines(Folder(folder)):
+            print(printable(line))
+    elif mark is None:
+        raise UserError("say ack, useful or false after the key")
+    elif not requests.mark(Folder(folder), key, mark):
+        notice(NOT_TAKEN)

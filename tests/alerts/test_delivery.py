@@ -1,0 +1,197 @@
+import json
+import socket
+import threading
+import time
+from base64 import b64encode
+
+import pytest
+
+from synctop.alerts import courier, outboxes, posting
+from synctop.alerts.courier import Courier, Undelivered
+from synctop.alerts.outboxes import Board, Letter, Queue
+from synctop.alerts.pager import open_pager
+from synctop.errors import UserError
+from synctop.settings.alerts import Alerts, Receiver
+from tests.alerts.receivers import SECRET, Hook, alertmanager, webhook
+from tests.alerts.samples import Desk, incident
+from tests.sources.scrapes.serving import self_signed, serving
+from tests.support import free_port, wait_for
+
+
+def deliveries(desk):
+    return desk.pager.channels[0].courier.deliveries
+
+
+@pytest.mark.parametrize("status", [429, 500, 503, 404, 302])
+def test_a_failure_is_retried_in_order(hook, status):
+    hook.replies = [(status, {"Location": "/elsewhere"})] * 3
+    with Desk(hook=hook.receiver()) as desk:
+        desk.step(incident())
+        desk.step()
+        wait_for(lambda: deliveries(desk).delivered == 2)
+    assert hook.events == ["raised", "ended"]
+    assert {request.path for request in hook.requests} == {f"/hooks/{SECRET}"}
+    assert (deliveries(desk).failed, deliveries(desk).dropped, desk.pager.problems) == (3, 0, [])
+
+
+def test_a_message_that_is_refused_as_bad_does_not_block_the_next(hook):
+    hook.replies = [400]
+    with Desk(hook=hook.receiver()) as desk:
+        desk.step(incident())
+        desk.step()
+    assert hook.events == ["ended"]
+    assert deliveries(desk).dropped == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "wait_s"), [("7", 7), ("soon", 0), ("", 0), ("²", 0), ("Fri, 01 Jan 2100 00:00:00 GMT", None)]
+)
+def test_retry_after_is_read(hook, header, wait_s):
+    hook.replies = [(429, {"Retry-After": header})]
+    with pytest.raises(Undelivered, match="429") as failure:
+        posting.Endpoint("hook", Receiver(**hook.receiver())).post({})
+    assert failure.value.wait_s == pytest.approx(4102444800 - time.time() if wait_s is None else wait_s)
+
+
+def test_retries_back_off_to_a_minute_and_heed_the_receiver_within_reason(monkeypatch):
+    monkeypatch.setattr(courier, "FIRST_RETRY_S", 1)
+    idle = Courier(Queue(), print)
+    idle.finish()
+    idle.join(time.monotonic() + 30)
+    monkeypatch.setattr(courier, "time", type("Stopped", (), {"monotonic": lambda: 0}))
+    waits = []
+    for asked_s in (0, 0, 30, 0, 0, 0, 0, 0, 10**9, None, 0):
+        idle._account(None if asked_s is None else Undelivered("busy", wait_s=asked_s))
+        waits += [] if asked_s is None else [idle._not_before]
+    assert waits == [1, 2, 30, 8, 16, 32, 60, 60, 300, 1]
+
+
+def test_a_slow_receiver_holds_up_neither_analysis_nor_the_others(hook):
+    release = threading.Event()
+    hook.replies = [lambda: release.wait(60) and 200]
+    with webhook() as quick, Desk(slow=hook.receiver(), quick=quick.receiver()) as desk:
+        desk.step(incident())
+        wait_for(lambda: hook.requests)
+        desk.step()
+        wait_for(lambda: quick.events == ["raised", "ended"])
+        assert hook.events == []
+        release.set()
+        wait_for(lambda: hook.events == ["raised", "ended"])
+
+
+def test_an_answer_that_trickles_in_is_given_up_on(monkeypatch):
+    monkeypatch.setattr(posting, "TIMEOUT_S", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        with Desk(hook={"type": "webhook", "url": url}) as desk:
+            desk.step(incident())
+            with server.accept()[0] as client, pytest.raises(ConnectionError):
+                client.sendall(b"HTTP/1.1 200 OK\r\nSlow: ")
+                wait_for(lambda: client.sendall(b"x"))
+            assert wait_for(lambda: desk.pager.problems)[0].endswith("no answer within 0.3 s")
+
+
+def test_a_receiver_that_is_down_has_a_bounded_queue_and_its_secrets_kept():
+    port = free_port()
+    with Desk(hook={"type": "webhook", "url": f"http://me:{SECRET}@127.0.0.1:{port}/{SECRET}?t={SECRET}"}) as desk:
+        desk.step(*(incident(key=str(number)) for number in range(1200)))
+        assert wait_for(lambda: desk.pager.problems) == [f"receiver hook at 127.0.0.1:{port}: connection refused"]
+    assert (deliveries(desk).waiting, deliveries(desk).dropped) == (1000, 200)
+    assert desk.pager.channels[0].unsent[0].message["key"] == "200"
+    assert SECRET not in repr([desk.log, desk.pager.remember(), desk.pager.channels[0].receiver])
+
+
+def test_a_message_that_never_gets_through_gives_way_in_the_end():
+    queue = Queue()
+    queue.add(Letter(0, {"n": 1}))
+    queue.add(Letter(100, {"n": 2}))
+    assert queue.due(outboxes.OLDEST_S - 1).body == {"n": 1}
+    assert queue.due(outboxes.OLDEST_S).body == {"n": 2}
+    assert queue.dropped == 1
+
+
+@pytest.mark.parametrize(
+    "url", [SECRET, f"ftp://h/{SECRET}", f"http:///{SECRET}", f"http://me:{SECRET}/x@h/", f"http://h:99999/{SECRET}"]
+)
+def test_a_bad_url_is_refused_at_the_start_and_not_shown(url):
+    with pytest.raises(UserError, match="receiver webhook: its URL is not like") as refusal:
+        open_pager(Alerts(), None, [url])
+    assert SECRET not in str(refusal.value)
+
+
+def test_a_login_in_the_url_and_secrets_in_files(tmp_path, hook):
+    (tmp_path / "url").write_text(hook.url + "\n")
+    (tmp_path / "token").write_text("abc\n")
+    from_files = {"type": "webhook", "url_file": tmp_path / "url", "bearer_token_file": tmp_path / "token"}
+    with Desk(files=from_files, login=hook.receiver(url=hook.url.replace("//", "//me:p%40ss@"))) as desk:
+        desk.step(incident())
+    logins = {request.headers["Authorization"] for request in hook.requests}
+    assert logins == {"Bearer abc", "Basic " + b64encode(b"me:p@ss").decode()}
+    with pytest.raises(UserError, match=r"receiver files: url_file .*gone: No such file"):
+        Desk(files={"type": "webhook", "url_file": tmp_path / "gone"})
+
+
+def test_a_certificate_is_checked(tmp_path):
+    hook, certificate = Hook(), self_signed(tmp_path)
+    with serving(hook.answer, certificate) as server:
+        hook.url = f"https://{server}/"
+        with Desk(wary=hook.receiver(), trusting=hook.receiver(ca_file=certificate)) as desk:
+            desk.step(incident())
+            [problem] = wait_for(lambda: desk.pager.problems)
+    assert "wary" in problem and problem.endswith("see ca_file")
+    assert hook.events == ["raised"]
+
+
+def sent(board, now):
+    parcel = board.due(now)
+    if parcel:
+        board.settle(parcel, now)
+    return json.loads(json.dumps(parcel.body)) if parcel else []
+
+
+def test_alertmanager_is_reminded_while_an_alert_fires_and_for_a_while_after():
+    board, labels = Board(), {"alertname": "A"}
+    board.fire(labels, incident(raised=0))
+    assert [(alert["startsAt"], alert["endsAt"]) for alert in sent(board, 0)] == [
+        ("1970-01-01T00:00:00Z", "1970-01-01T00:10:00Z")
+    ]
+    board.fire(labels, incident(raised=0, lost_gpu_hours=9))
+    assert sent(board, 29) == []
+    [again] = sent(board, 30)
+    assert (again["endsAt"], again["annotations"]["lost_gpu_hours"]) == ("1970-01-01T00:10:30Z", "9.00")
+    board.resolve(labels, incident(raised=0), 40)
+    ends = [alert["endsAt"] for now in range(40, 1000, 30) for alert in sent(board, now)]
+    assert ends == ["1970-01-01T00:00:40Z"] * 11
+
+
+def test_the_board_is_bounded_and_sent_in_parts():
+    board, ended = Board(), incident()
+    for number in range(1100):
+        board.resolve({"key": str(number)}, ended, 0)
+    assert board.dropped == 100
+    assert [len(sent(board, 1)) for _ in range(6)] == [200] * 5 + [0]
+
+
+def test_a_real_alertmanager_that_comes_up_late_sees_an_alert_fire_escalate_and_resolve(tmp_path):
+    port = free_port()
+    with Desk(am={"type": "alertmanager", "url": f"http://127.0.0.1:{port}/"}) as desk:
+        desk.step(incident(job='a"b\\'))
+        wait_for(lambda: desk.pager.problems)
+        with alertmanager(tmp_path, port) as manager:
+            [alert] = wait_for(manager.firing)
+            assert alert["labels"] == {
+                "alertname": "SynctopStraggler",
+                "source": "gpu[1-4]",
+                "key": incident().key,
+                "kind": "straggler",
+                "severity": "warning",
+                "job_id": 'a"b\\',
+                "node": "gpu1",
+            }
+            wait_for(manager.notifications)
+            desk.step(incident(severity="critical", nodes=("gpu2",)))
+            wait_for(lambda: len(manager.notifications()) == 3)
+            assert [each["labels"] for each in manager.firing()] == [alert["labels"] | {"severity": "critical"}]
+            desk.step()
+            wait_for(lambda: ("straggler", "critical", "resolved") in manager.notifications())
+            assert manager.firing() == []
