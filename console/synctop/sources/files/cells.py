@@ -1,6 +1,7 @@
 """What the text of one cell means: numbers in any spelling, units, and the marks for a missing reading."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -20,6 +21,7 @@ AMBIGUOUS = MISSING + 4
 UNREADABLE = MISSING + 5
 
 FORMULA_STARTS = ("=", "+", "-", "@", "'")
+_LONGEST_NUMBER = 64
 _MOST_REMEMBERED = 50_000
 _FAULTS = {"gpu is lost": LOST, "gpu requires reset": NEEDS_RESET}
 _ABSENT = {
@@ -30,7 +32,7 @@ _ABSENT = {
 _FLAGS = {"active": True, "not active": False, "true": True, "false": False}
 _PLAIN = re.compile(r" ?([0-9]+(?:\.[0-9]{1,2})?) ?(|%|W|MiB)")
 _NUMBER = re.compile(r"([-+]?[0-9.,]*[0-9][.,]?)(e[-+]?[0-9]{1,3})?\s*([^0-9]*)")
-_SPACED_THOUSANDS = re.compile(r"(?<=[0-9])[ \xa0\u202f\u2009'’](?=[0-9]{3}(?![0-9]))")
+_SPACED_THOUSANDS = re.compile(r"(?<=[0-9])[ '’](?=[0-9]{3}(?![0-9]))")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9][0-9]{{0,2}}(?:[{other}][0-9]{{2,3}})*[{other}][0-9]{{3}}(?:[{mark}][0-9]*)?")
     for mark, other in (".,", ",.")
@@ -77,7 +79,7 @@ def is_number(text: str) -> bool:
 
 def text_of(cell: str) -> str:
     """A name. An apostrophe that keeps a spreadsheet from running it is not part of it."""
-    text = cell.strip()
+    text = " ".join(cell.split())
     if text.startswith("'") and (text[1:].startswith(FORMULA_STARTS) or is_absent(text[1:]) or text[1:2].isdigit()):
         return text[1:]
     # Data frames write a column of whole numbers that has gaps as 70412.0.
@@ -93,7 +95,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark, if the cells that can be read only one way agree on it."""
     marks: set[str] = set()
     for cell in cells:
-        if ("," in cell or "." in cell) and (match := _NUMBER.fullmatch(cell.strip().lower())):
+        if (
+            ("," in cell or "." in cell)
+            and len(cell) <= _LONGEST_NUMBER
+            and (match := _NUMBER.fullmatch(cell.strip().lower()))
+        ):
             possible = [mark for mark in ".," if _value(match[1], mark) is not None]
             marks.update(possible if len(possible) == 1 else ())
     return marks.pop() if len(marks) == 1 else None
@@ -101,9 +107,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def reading(column: Column, mark: str | None, cell: str) -> int:
     """The scaled integer that a cell holds, or the reason why it holds none."""
+    if len(cell) > _LONGEST_NUMBER and len(cell := cell.strip()) > _LONGEST_NUMBER:
+        return UNREADABLE
     if plain := _PLAIN.fullmatch(cell):
         return _encoded(column, float(plain[1]), plain[2].lower())
-    text = cell.strip().lower().replace("−", "-").removeprefix("'")
+    text = unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-").removeprefix("'")
     if is_absent(text):
         return _FAULTS.get(text.strip("[]"), MISSING)
     if column.role is Role.FLAG and text in _FLAGS:
@@ -113,11 +121,15 @@ def reading(column: Column, mark: str | None, cell: str) -> int:
     match = _NUMBER.fullmatch(_SPACED_THOUSANDS.sub("", text))
     if not match:
         return UNREADABLE
-    values = {value for each in ".," if (value := _value(match[1], each)) is not None}
-    if len(values) > 1 and not mark:
-        return AMBIGUOUS
-    value = _value(match[1], mark) if mark and len(values) > 1 else next(iter(values), None)
-    return UNREADABLE if value is None else _encoded(column, value * float("1" + (match[2] or "")), match[3])
+    values = {each: value for each in ".," if (value := _value(match[1], each)) is not None}
+    power = float("1" + (match[2] or ""))
+    results = {
+        _encoded(column, value * power, match[3])
+        for value in ([values[mark]] if mark and mark in values else values.values())
+    }
+    # 121.483 W can only be a decimal: no GPU draws a thousand times that.
+    possible = results - {OUT_OF_RANGE} or results
+    return AMBIGUOUS if len(possible) > 1 else next(iter(possible), UNREADABLE)
 
 
 def _value(digits: str, mark: str) -> float | None:

@@ -1,6 +1,7 @@
 """The times of a log: their many spellings, zones, midnight and the hour that summer time repeats."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
@@ -19,12 +20,15 @@ NO_TIME = -(2**62)
 DAY_MS = 86_400_000
 _LATEST_MS = 200 * 365 * DAY_MS
 _ZONE_STEP_MS = 900_000  # zones change their offset on a quarter of an hour
+_STRAY_MS = 180 * DAY_MS
+_LONGEST_TEXT = 80
 _EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH_DAYS = 25569
 
 # A stamp is milliseconds times 4, plus one of these.
 _EXACT, _NO_ZONE, _NO_DATE, _BAD = range(4)
 
+_YEAR_FIRST_ONLY = "ymd"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # Only the abbreviations with one meaning. Others, such as CST and IST, fall to --timezone.
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9}
@@ -32,14 +36,14 @@ _ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7
 _USUAL = re.compile(r"[0-9]{4}([-/])[0-9]{2}\1[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?Z?")
 _COMPACT = re.compile(r"([0-9]{8})[t_ -]?([0-9]{2})([0-9]{2})([0-9]{2}(?:\.[0-9]+)?z?)")
 _NUMBER = re.compile(r"[0-9]{1,19}(?:[.,][0-9]{1,12})?(?:e\+?[0-9]{1,2})?")
-_GROUPED_NUMBER = re.compile(r"([0-9](?:[,. \xa0\u202f'’][0-9]{3}){3})([.,][0-9]+)?")
+_GROUPED_NUMBER = re.compile(r"([0-9](?:[,. '’][0-9]{3}){3})([.,][0-9]+)?")
 _CLOCK = re.compile(
     r"(?<![0-9:])([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))?\s*(?:([ap])\.?m\b\.?)?"
     r"\s*(?:(z|utc?|gmt|[a-z]{1,3}[sdekt]t|wib|msk)(?![a-z]))?\s*(?:([-+])([0-9]{1,2}):?([0-9]{2})?(?![0-9]))?"
 )
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\bat\b")
 _YEAR_FIRST = re.compile(r"([0-9]{4})([-/.]?)([0-9]{1,2})\2([0-9]{1,2})")
-_YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2([0-9]{4}|[0-9]{2})")
+_YEAR_LAST = re.compile(r"(?<![0-9])([0-9]{1,2})([-/.])([0-9]{1,2})\2([0-9]{4}|[0-9]{2})")
 
 
 class _UnclearOrder(Exception):
@@ -56,7 +60,7 @@ class Clock:
         self._order = options.date_order
         self._notes = notes
         self._stamps = Memo(self._stamp)
-        self._spreadsheet_days: bool | None = None
+        self._unit_ms: float | None = None  # of times that are plain numbers
         self._day_ms = first_day_ms
         self._time_of_day_ms: int | None = None
         self._in_repeated_hour = False
@@ -64,7 +68,7 @@ class Clock:
 
     def is_moment(self, line: str) -> bool:
         """Whether a line holds a time and nothing else, as `date` prints it."""
-        if len(line) > 80 or not (":" in line or re.fullmatch(r"1[0-9]{9}(\.[0-9]+|[0-9]{3})?", line)):
+        if not (":" in line or re.fullmatch(r"1[0-9]{9}(\.[0-9]+|[0-9]{3})?", line)):
             return False
         try:
             return self._stamps[line] % 4 != _BAD
@@ -72,8 +76,8 @@ class Clock:
             return True
 
     def read(self, cells: Cells, lines: NDArray[np.int64]) -> NDArray[np.int64]:
-        if self._spreadsheet_days is None and len(lines):
-            self._spreadsheet_days = _are_spreadsheet_days(cells.texts)
+        if self._unit_ms is None and (unit_ms := _unit_ms(cells.texts)):
+            self._unit_ms = unit_ms
             self._stamps.clear()
         try:
             stamps = self._stamps.of(cells)
@@ -92,10 +96,12 @@ class Clock:
             times[undated] = self._with_days(times[undated])
         if (zoneless := undated | (forms == _NO_ZONE)).any():
             times[zoneless] = self._in_zone(times[zoneless])
-        return np.where(forms == _BAD, NO_TIME, times)
+        return _without_strays(np.where(forms == _BAD, NO_TIME, times))
 
     def _order_shown_by(self, cells: Sequence[str]) -> str | None:
         dates = [match for cell in cells if (match := _YEAR_LAST.search(cell))]
+        if len(dates) * 2 < len(cells):
+            return _YEAR_FIRST_ONLY  # these are what tears left of dates such as 2026/01/02
         orders = {order for match in dates for order, day in (("dmy", 1), ("mdy", 3)) if int(match[day]) > 12}
         return orders.pop() if len(orders) == 1 else None
 
@@ -140,14 +146,16 @@ class Clock:
         if _USUAL.fullmatch(text):
             moment = datetime.fromisoformat(text.replace("/", "-").removesuffix("Z"))
             return (moment - _EPOCH).total_seconds() * 1000, _EXACT if text[-1] == "Z" else _NO_ZONE
-        text = text.lower().strip("[]'")
+        if len(text) > _LONGEST_TEXT:
+            raise ValueError("too long")
+        text = unicodedata.normalize("NFKC", text).lower().strip("[]'")
         if compact := _COMPACT.fullmatch(text):
             text = "{} {}:{}:{}".format(*compact.groups())
         if grouped := _GROUPED_NUMBER.fullmatch(text):
             text = re.sub("[^0-9]", "", grouped[1]) + (grouped[2] or "")
         if _NUMBER.fullmatch(text):
             return self._from_number(text.replace(",", "."))
-        clock = _CLOCK.search(text) if len(text) < 80 else None
+        clock = _CLOCK.search(text)
         if not clock:
             raise ValueError(text)
         milliseconds, offset = _time_of_day(clock)
@@ -161,15 +169,14 @@ class Clock:
         value = float(text)
         if "e" in text and len(text.partition("e")[0]) < 11:
             raise ValueError("a spreadsheet has rounded the seconds away")
-        if self._spreadsheet_days:
+        if self._unit_ms == DAY_MS:
             return (value - _SPREADSHEET_EPOCH_DAYS) * DAY_MS, _NO_ZONE
-        # Seconds, or else milli-, micro- or nanoseconds: only one of them gives a year that has had GPUs.
-        return next((value / 1000**n for n in (2, 1, 0) if value >= 1e12 * 1000**n), value * 1000), _EXACT
+        return value * (self._unit_ms or _unix_unit_ms(value)), _EXACT
 
     def _date(self, text: str, cell: str) -> date:
         if match := _YEAR_FIRST.fullmatch(text):
             return date(int(match[1]), int(match[3]), int(match[4]))
-        if match := _YEAR_LAST.fullmatch(text):
+        if self._order != _YEAR_FIRST_ONLY and (match := _YEAR_LAST.fullmatch(text)):
             first, second, year = int(match[1]), int(match[3]), _year(match[4])
             order = self._order or ("dmy" if match[2] == "." or first > 12 or first == second else None)
             if not order and second <= 12:
@@ -180,6 +187,13 @@ class Clock:
         if len(words) != 1 or len(numbers) != 2 or len(numbers[1]) not in (2, 4) or len(numbers[0]) > 2:
             raise ValueError(text)
         return date(_year(numbers[1]), _MONTHS.index(words[0][:3]) + 1, int(numbers[0]))
+
+
+def _without_strays(times: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A torn line can leave a valid time that is years from all the others."""
+    valid = times[times != NO_TIME]
+    strays = (times != NO_TIME) & (np.abs(times - np.median(valid)) > _STRAY_MS) if len(valid) else times < NO_TIME
+    return np.where(strays, NO_TIME, times) if strays.sum() <= min(3, len(valid) / 10) else times
 
 
 def _year(digits: str) -> int:
@@ -199,9 +213,17 @@ def _time_of_day(clock: re.Match[str]) -> tuple[float, int | None]:
     return milliseconds, _ZONE_HOURS[clock[5]] * 3_600_000 if clock[5] in _ZONE_HOURS else None
 
 
-def _are_spreadsheet_days(cells: Sequence[str]) -> bool:
-    """Spreadsheets count days since 1900. As seconds, those would be samples a few milliseconds apart in 1970."""
+def _unix_unit_ms(value: float) -> float:
+    """Seconds, or else milli-, micro- or nanoseconds: only one of them gives a year that has had GPUs."""
+    return next((1000.0**-n for n in (2, 1, 0) if value >= 1e12 * 1000**n), 1000)
+
+
+def _unit_ms(cells: Sequence[str]) -> float | None:
+    """What a file's numbers count, if it has any. One unit for all keeps a torn number from passing as another."""
     values = sorted({float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell.strip())})
-    if len(values) < 2 or not 36526 < values[0] < 73050:
-        return False
-    return median(later - earlier for earlier, later in pairwise(values)) < 0.05
+    if not values:
+        return None
+    # Spreadsheets count days since 1900. As seconds, those would be samples a few milliseconds apart in 1970.
+    steps = [later - earlier for earlier, later in pairwise(values)]
+    in_days = steps and 36526 < values[0] < 73050 and median(steps) < 0.05
+    return DAY_MS if in_days else _unix_unit_ms(values[len(values) // 2])

@@ -1,6 +1,7 @@
 """What the columns of each kind of log mean."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -48,17 +49,17 @@ _REASON_BITS = {
     "hw_power_brake_slowdown": 0x80,
 }
 
-# The table, nvidia-smi --query-gpu, and what people type in their place. Names are as `_plain` leaves them.
+# The table, nvidia-smi --query-gpu, and what people type in their place.
 _CSV = {
-    **_columns(Role.TIME, {"time": "time timestamp time_stamp datetime date_time ts epoch unix_time", "date": "date"}),
-    **_columns(Role.NODE, {"node": "node hostname host node_name host_name"}),
+    **_columns(Role.TIME, {"time": "time timestamp datetime ts epoch unix_time", "date": "date"}),
+    **_columns(Role.NODE, {"node": "node hostname host node_name"}),
     **_columns(Role.GPU, {"gpu": "index gpu_index gpu gpu_id gpu_idx idx"}),
     **_columns(Role.PORT, {"port": "port"}),
     **_columns(Role.XID, {"xid": "xid"}),
     **_columns(
         Role.ATTRIBUTE,
         {
-            "job": "job job_id jobid",
+            "job": "job job_id",
             "user": "user",
             "rack": "rack",
             "model": "model name gpu_name",
@@ -134,6 +135,9 @@ _DMON = {
     "tviol": Column(Role.FLAG, "clock_reasons", bit=_REASON_BITS["sw_thermal_slowdown"]),
 }
 
+_ELSEWHERE = {name.replace("_", ""): column for name, column in _CSV.items()}
+_IN_DMON = _ELSEWHERE | _DMON
+_LONGEST_TITLE = 100
 _BRACKETED_UNIT = re.compile(r"[\[(]([^\[\]()]*)[\])]\W*$")
 _SUFFIX_UNITS = {
     "pct": "%",
@@ -144,17 +148,18 @@ _SUFFIX_UNITS = {
 
 def column_named(title: str, dmon: bool) -> Column:
     """The meaning of a title, whatever its letter case and punctuation."""
+    title = title.strip()[:_LONGEST_TITLE]
     bracketed = _BRACKETED_UNIT.search(title)
     name = _plain(title[: bracketed.start()] if bracketed else title)
-    unit = bracketed[1].strip().lower() if bracketed else ""
-    known = (_DMON.get(name) if dmon else None) or _CSV.get(name) or _CSV.get(_plain(title))
-    stem, _, suffix = name.rpartition("_")
-    if not known and suffix in _SUFFIX_UNITS and stem in _CSV and _CSV[stem].role is Role.READING:
-        known, unit = _CSV[stem], _SUFFIX_UNITS[suffix]
+    unit = "".join(bracketed[1].lower().split()) if bracketed else ""
+    names = _IN_DMON if dmon else _ELSEWHERE
+    known = names.get(name) or names.get(_plain(title))
+    for suffix, meaning in _SUFFIX_UNITS.items():
+        if not known and (stem := names.get(name.removesuffix(suffix))) and stem.role is Role.READING:
+            known, unit = stem, meaning
     known = known or Column(Role.OTHER)
-    return Column(known.role, known.name, unit or known.unit, known.bit, known.rank, title.strip())
+    return Column(known.role, known.name, unit or known.unit, known.bit, known.rank, title)
 
 
 def _plain(title: str) -> str:
-    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z](?!$))", " ", title.replace("MiB", "mib").replace("GiB", "gib"))
-    return "_".join(re.findall(r"[^\W_]+", words.lower()))
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", title).lower())

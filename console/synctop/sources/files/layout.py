@@ -64,7 +64,7 @@ def header_in(line: str, is_moment: Callable[[str], bool]) -> Layout | None:
 
 def is_header_of_processes(line: str) -> bool:
     """Such as `nvidia-smi pmon` and --query-compute-apps print. Their rows can pass for those of GPUs."""
-    return bool(re.search(r"^\s*#.*\spid\s|(?:^|[,;\t])\s*pid\s*(?:$|[,;\t])", line, re.IGNORECASE))
+    return bool(re.search(r"^\s*#.*\spid\s|(?:^|[,;\t]) ?pid ?(?:$|[,;\t])", line, re.IGNORECASE))
 
 
 def layout_named(names: Sequence[str], line: str) -> Layout | None:

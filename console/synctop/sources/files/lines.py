@@ -16,6 +16,7 @@ _BLOCK_BYTES = 1 << 19
 _HEAD_LINES = 2500
 _GZIP = b"\x1f\x8b"
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-9;?]{0,32}[A-Za-z]|\][^\x07\n]{0,256}\x07)")
+_PADDING = re.compile(r"(?<!\0)\0(?=[,;\t\" ])")  # ends a text in some exports
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -124,7 +125,7 @@ class Lines:
         if "\r" in text:
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
         if "\0" in text:
-            text = re.sub("\0+", "\0", text)
+            text = re.sub("\0+", "\0", _PADDING.sub("", text))
         if "\x1b" in text:
             text = _TERMINAL_CODES.sub("", text)
         return text.replace("\ufeff", "").replace("\x1a", "")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from synctop.text import counted, listed
 
 _SHOWN_CHARS = 60
+_MOST_NOTES = 100
 
 
 def quoted(text: str) -> str:
@@ -28,6 +29,8 @@ class Notes:
 
     def add(self, file: str, message: str, noun: str = "", count: int = 1, example: str = "") -> None:
         """With a `noun`, {} in the message stands for the total over all files, as in "12 lines"."""
+        if len(self._notes) >= _MOST_NOTES and (message, noun) not in self._notes:
+            message, noun, count, example = "left out {}, being too many to show", "other notice", 1, ""
         if not noun:
             if (file, message) in self._told:
                 return

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, BinaryIO
 
 from synctop.errors import UserError
@@ -13,7 +13,7 @@ from synctop.sources.files.clock import Clock
 from synctop.sources.files.columns import Role
 from synctop.sources.files.grid import joined
 from synctop.sources.files.layout import SPACES, Layout, header_in, is_header_of_processes, layout_named, split
-from synctop.sources.files.lines import Lines, NotALog
+from synctop.sources.files.lines import MAX_LINE_CHARS, Lines, NotALog
 from synctop.sources.files.notes import FileNotes, quoted
 from synctop.sources.files.owners import Owners
 from synctop.sources.files.rows import Inventory, Rows
@@ -26,6 +26,7 @@ _UNITS_LINE = re.compile(r"(?:[^#]*#\s*(?:idx|yyyymmdd|hh:mm:ss)|(?:[-0-9:./TZ ]
 _PLAIN_READING = re.compile(r"\s*-?[0-9]{1,9}(?:[.,][0-9]+)?\s?[A-Za-z%]{0,3}\s*")
 # No header has a number for a title, nor has a date that is spelled out with commas.
 _has_number = re.compile(r"[,;\t|] ?[0-9]+(?:[.,;\t|]| ?[%WM](?![a-h])|$)").search
+_MOST_LINES_IN_A_CELL = 10
 _RECENT_ROWS = 64
 
 
@@ -96,15 +97,29 @@ class LogReader:
         """Most lines are plainly samples, and are not even split here."""
         self._block = block
         delimiter, count, rows, numbers = self._usual()
-        for number, line in enumerate(block, self._number + 1):
+        numbered = enumerate(block, self._lines_read + 1)
+        for number, line in numbered:
             if line.count(delimiter) == count and '"' not in line and "\0" not in line and _has_number(line):
                 rows.append(line)
                 numbers.append(number)
             else:
                 self._number = number
-                self._take_odd(line)
+                continued = self._continuation(line) if line.count('"') % 2 else 0
+                self._take_odd(" ".join([line, *(text for _, text in islice(numbered, continued))]))
                 delimiter, count, rows, numbers = self._usual()
-        self._lines_read = self._number = self._lines_read + len(block)
+        self._lines_read += len(block)
+
+    def _continuation(self, line: str) -> int:
+        """How many more lines belong to a row with a line break in a quoted cell."""
+        if not self._section:
+            return 0
+        start, layout = self._number - self._lines_read, self._section.layout
+        following = self._block[start : start + _MOST_LINES_IN_A_CELL]
+        count = next((count for count, text in enumerate(following, 1) if text.count('"') % 2), 0)
+        whole = " ".join([line, *following[:count]])
+        return (
+            count if len(whole) <= MAX_LINE_CHARS and len(split(whole, layout.delimiter)) == len(layout.columns) else 0
+        )
 
     def _usual(self) -> tuple[str, int, list[str], list[int]]:
         """The delimiter, how many of it a plain sample has, and where such a line goes."""
@@ -127,9 +142,10 @@ class LogReader:
     def _take_odd(self, line: str) -> None:
         if "\0" in line:
             self._notes.count("skipped {} of NUL bytes", "run", self._number)
-            if "\0" in (line := line.strip("\0")):
-                self._skip(line)
-                return
+            # What comes before a hole was cut by it. What follows is often the whole line of a new writer.
+            torn, _, line = line.strip("\0").rpartition("\0")
+            if torn:
+                self._skip(torn)
         if _EMPTY.fullmatch(line):
             return
         self._first_line = self._first_line or f"line {self._number} is {quoted(line)}"
@@ -139,6 +155,8 @@ class LogReader:
             self._add(cells, layout)
         elif self.clock.is_moment(stamp := line.strip(' \t#=-*,;"')):
             self._break(date_line=self._number, date=stamp)
+            if layout and layout.having(Role.TIME):
+                self._skip(line)
         elif is_header_of_processes(line):
             self._among_processes = True
         elif header := self._header_in(line):
@@ -184,6 +202,7 @@ class LogReader:
 
     def _take_unended(self, line: str) -> None:
         """A last line with no line end is whole if an editor saved it, and cut if its writer was killed."""
+        self._trims_rows = False
         self._take_block([line])
         pending = self._pending
         if not self._section or not pending.lines or self._section.layout.columns[-1].role is Role.OTHER:

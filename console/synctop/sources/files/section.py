@@ -133,6 +133,8 @@ class Section:
 
     def _numbers(self, texts: dict[int, Cells], lines: NDArray[np.int64]) -> dict[int, NDArray[np.int64]]:
         read = {place: self._memos[place].of(texts[place]) for place in self.layout.measured}
+        if (end := len(self.layout.columns) - 1) in read:
+            read[end][_lacking_their_unit(texts[end])] = cell.UNREADABLE
         for place, numbers in read.items():
             if (unclear := numbers == cell.AMBIGUOUS).any():
                 row = first_where(unclear)
@@ -145,7 +147,7 @@ class Section:
 
     def _choose_mark(self, sample: set[str]) -> None:
         mark = self._mark or cell.decimal_mark(sample)
-        if not mark and self.layout.delimiter != ";" and not any("," in text for text in sample):
+        if not mark and self.layout.delimiter not in ";\t" and not any("," in text for text in sample):
             mark = "."
         self._memos = {p: Memo(partial(cell.reading, self.layout.columns[p], mark)) for p in self.layout.measured}
 
@@ -183,6 +185,18 @@ class Section:
         if mask.any():
             row = first_where(mask)
             self._notes.count(message, noun, int(lines[row]), texts[row], int(mask.sum()))
+
+
+def _lacking_their_unit(cells: Cells) -> NDArray[np.bool_]:
+    """The few bare numbers among cells with units. At the end of a line, "12" is what a cut left of "124 MiB"."""
+    bare, with_unit = (
+        np.array(
+            [cell.is_number(text) and (text.rstrip()[-1] in "0123456789.") == wanted for text in cells.texts], bool
+        )
+        for wanted in (True, False)
+    )
+    rows: NDArray[np.bool_] = bare[cells.which]
+    return rows & bool(rows.sum() * 10 < with_unit[cells.which].sum())
 
 
 def _fill(values: NDArray[np.int32], numbers: NDArray[np.int64], column: Column) -> None:

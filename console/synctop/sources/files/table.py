@@ -152,7 +152,7 @@ def _text_cells(entity: Entity, attributes: dict[str, Any]) -> dict[str, str]:
 @lru_cache(maxsize=65536)
 def _as_text(name: str) -> str:
     """A cell that a spreadsheet neither runs nor converts, and that `text_of` reads back."""
-    text = printable(name).strip()
+    text = printable(" ".join(name.split()))
     if text.startswith(FORMULA_STARTS) or _MISTAKEN.fullmatch(text) or text_of(text) != text:
         text = f"'{text}"
     # Some spreadsheets split at semicolons too, and what follows one could be a formula.

@@ -1,0 +1,57 @@
+"""Fuzzes the log readers and the table writer. It needs `pip install atheris`, which is no dependency.
+
+    python -m tests.bench.fuzz_logs -max_total_time=120 -timeout=10 -rss_limit_mb=1024 -artifact_prefix=/tmp/
+
+Any input must give a UserError, or a well-formed stream whose table reads back with the same samples.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["synctop.sources.files"]):
+    from synctop.errors import UserError
+    from synctop.sources.files.table import write_table
+    from tests.sources.files.reading import Read, saved, smi_log
+    from tests.sources.files.test_formats import DCGMI, DMON, TABLE
+
+OPTIONS = [
+    {},
+    {"gpus": 3, "zone": None},
+    {"columns": ("time", "gpu", "power_w")},
+    {"date_order": "mdy", "decimal": ","},
+]
+SEEDS = [
+    TABLE,
+    DMON,
+    DCGMI,
+    smi_log(range(3)),
+    smi_log(range(4), index=False),
+    "Mon Sep 21 14:13:20 UTC 2026\nuuid;power.draw [W]\nGPU-aaaa;1.234,5 W\n",
+    '#Time gpu sm\n23:59:59 0 1\n00:00:00 0 2\ntime,port,port_errors\n"9/21/2026 2:13:20 PM",p,0x1\n',
+]
+
+
+def check(folder, data):
+    try:
+        read = Read(saved(folder, data), **OPTIONS[len(data) % len(OPTIONS)])
+    except UserError:
+        return
+    write_table(read.items, table := folder / "table.csv", packed=False)
+    if read.samples and read.times()[-1] - read.times()[0] < 86_400_000:
+        assert Read(table).times() == read.times()
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for number, seed in enumerate(SEEDS):
+            saved(folder, seed, f"seeds/{number}")
+        atheris.Setup([*sys.argv, str(folder / "seeds")], lambda data: check(folder, data))
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
