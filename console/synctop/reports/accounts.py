@@ -1,0 +1,148 @@
+"""What a report adds up for a job, a user or the cluster. It is all sums, so one set of formulas serves all three."""
+
+import math
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from synctop.analysis.results import Interruption, JobSummary
+from synctop.analysis.tally import ROWS, State, Sum, Tally
+from synctop.arrays import Floats, Ints
+
+
+class Extra(IntEnum):
+    """The rows that follow a tally's own. Those from UTIL_SUM to TEMP_COUNT are in the order of `Readings.take`."""
+
+    UTIL_SUM = ROWS
+    UTIL_COUNT = ROWS + 1
+    POWER_SUM = ROWS + 2
+    POWER_COUNT = ROWS + 3
+    TEMP_SUM = ROWS + 4
+    TEMP_COUNT = ROWS + 5
+    SCATTERED_S = ROWS + 6  # idle or free, on a node where other GPUs are in use
+    WASTED_J = ROWS + 7  # drawn by allocated GPUs while they yielded nothing
+    TOKENS = ROWS + 8
+    TOKEN_J = ROWS + 9  # the energy and the GPU time of the steps in which tokens were counted
+    TOKEN_GPU_S = ROWS + 10
+    GOAL_MET_S = ROWS + 11
+    STANDSTILL_S = ROWS + 12
+    HEAT_SPIKES = ROWS + 13
+    STORAGE_READ_MIB = ROWS + 14
+    # Time on the clock. Unlike the rows above, these do not add up over jobs that run side by side.
+    SECONDS = ROWS + 15
+    TOKEN_SECONDS = ROWS + 16
+    STORAGE_SECONDS = ROWS + 17
+
+
+WIDTH = ROWS + len(Extra)
+_MOST_INTERRUPTIONS = 200
+_STANDSTILL_WORK = 0.02
+_WHOLE_MINUTE_S = 55
+_LEAST_PACED_S = 20
+
+
+def side_by_side(parts: list[Floats]) -> Floats:
+    """The sums of several jobs over the same time."""
+    stacked = np.array(parts)
+    total: Floats = stacked.sum(0)
+    total[Extra.SECONDS :] = stacked[:, Extra.SECONDS :].max(0)
+    return total
+
+
+@dataclass(eq=False)
+class Account:
+    sums: Floats = field(default_factory=lambda: np.zeros(WIDTH))
+    jobs: int = 0
+    restarts: int = 0
+    recoveries: int = 0
+    recovery_s: float = 0.0  # of them all
+    memory_headroom: float | None = None  # the least
+    pace_sums: Floats = field(default_factory=lambda: np.zeros(3))  # GPU time, and pace and its spread times that
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.sums[:ROWS])
+
+    def absorb(self, job: "Account") -> None:
+        """All but the sums, which are added minute by minute."""
+        self.jobs += job.jobs
+        self.restarts += job.restarts
+        self.recoveries += job.recoveries
+        self.recovery_s += job.recovery_s
+        self.pace_sums += job.pace_sums
+        self.note_headroom(job.memory_headroom)
+
+    def note_headroom(self, share: float | None) -> None:
+        if share is not None:
+            self.memory_headroom = share if self.memory_headroom is None else min(self.memory_headroom, share)
+
+
+@dataclass(eq=False)
+class JobAccount(Account):
+    name: str = ""
+    summary: JobSummary | None = None  # the last one from within the span
+    start: float = math.inf
+    end: float = -math.inf
+    gpus: int = 0  # the most that it held at once
+    slots: Ints = field(default_factory=lambda: np.zeros(0, int))  # every GPU that it held
+    minute: Floats = field(default_factory=lambda: np.zeros(WIDTH))
+    interruptions: dict[float, Interruption] = field(default_factory=dict)
+    _latest_slots: Ints | None = None
+    _hot: bool = False
+    _minute_pace: tuple[float, float] = (0.0, 0.0)  # seconds, and traffic
+    _paces: Floats = field(default_factory=lambda: np.zeros(4))  # of the minutes: count, sum, squares, best
+
+    @property
+    def user(self) -> str | None:
+        return self.summary.user if self.summary else None
+
+    def book(self, sums: Floats, slots: Ints, start: float, end: float, pace: float | None) -> None:
+        self.minute += sums
+        self.start, self.end = min(self.start, start), end
+        if slots is not self._latest_slots and not np.array_equal(slots, self.slots):
+            self.slots, self.gpus = np.union1d(self.slots, slots), max(self.gpus, len(slots))
+        self._latest_slots = slots
+        if pace is not None and pace > 0:
+            seconds, traffic = self._minute_pace
+            self._minute_pace = (seconds + end - start, traffic + pace * (end - start))
+
+    def note(self, summary: JobSummary, within: bool) -> None:
+        """The analysis counts restarts from when it first saw the job, which it does anew after a gap."""
+        if within:
+            before = self.summary.restarts if self.summary and self.summary.first_seen == summary.first_seen else 0
+            self.restarts += max(summary.restarts - before, 0)
+            self.note_headroom(summary.memory_headroom)
+        self.summary = summary
+
+    def note_interruptions(self, interruptions: list[Interruption]) -> None:
+        self.interruptions |= {interruption.began: interruption for interruption in interruptions}
+        while len(self.interruptions) > _MOST_INTERRUPTIONS:
+            del self.interruptions[min(self.interruptions)]
+
+    def close_minute(self, goal: float) -> Floats:
+        """Goals, standstills and pace are judged by the minute: a single step is too short to mean much."""
+        minute, self.minute = self.minute, np.zeros(WIDTH)
+        tally = Tally(minute[:ROWS])
+        if (work := tally.effective_util) is not None:
+            minute[Extra.GOAL_MET_S] = tally.allocated_s * (work >= goal)
+            stood_still = work < _STANDSTILL_WORK and minute[Extra.SECONDS] >= _WHOLE_MINUTE_S
+            minute[Extra.STANDSTILL_S] = tally[State.SYNC_WAIT] * stood_still
+        hot = tally[Sum.HOT_S] > 0
+        minute[Extra.HEAT_SPIKES], self._hot = hot and not self._hot, hot
+        (seconds, traffic), self._minute_pace = self._minute_pace, (0.0, 0.0)
+        if seconds >= _LEAST_PACED_S:
+            pace = traffic / seconds
+            self._paces += (1, pace, pace * pace, max(pace - self._paces[3], 0))
+        self.sums += minute
+        return minute
+
+    def close(self) -> None:
+        self.jobs = 1
+        recoveries = [each.lost_s for each in self.interruptions.values() if each.kind == "restart"]
+        self.recoveries, self.recovery_s = len(recoveries), sum(recoveries)
+        minutes, total, squares, best = self._paces
+        if minutes >= 2:
+            mean = total / minutes
+            spread = math.sqrt(max(squares - total * mean, 0) / (minutes - 1))
+            self.pace_sums = self.tally.allocated_s * np.array([1, mean / best, spread / mean])

@@ -1,0 +1,124 @@
+"""The report as plain data. JSON is this and nothing more, and the other formats put it into words."""
+
+import json
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from synctop import __version__
+from synctop.reports.accounts import Account, JobAccount
+from synctop.reports.figures import indices, kpis
+from synctop.reports.survey import Run
+from synctop.settings import Settings
+from synctop.text import natural_key
+from synctop.times import rfc3339
+
+Data = dict[str, Any]
+
+SCHEMA = 1
+_DIGITS = 7
+
+
+def document(run: Run, settings: Settings) -> Data:
+    books = run.books
+    jobs = sorted(books.jobs.values(), key=lambda job: (-job.tally.lost_s, natural_key(job.name)))
+    users = sorted(books.users.items(), key=lambda pair: (-pair[1].tally.lost_s, pair[0] or ""))
+    advice = sorted(run.advice, key=lambda advice: -(advice.gain_gpus or 0))
+    return {
+        "schema": SCHEMA,
+        "release": __version__,
+        **particulars(run),
+        "gpu_hours": books.whole.tally.total_s / 3600,
+        "kpis": kpis(books.whole, settings.costs),
+        **_shares(books.whole),
+        "jobs": [_job(job, run, settings) for job in jobs],
+        "users": [
+            {"user": user, "jobs": account.jobs, **kpis(account, settings.costs), **_shares(account)}
+            for user, account in users
+            if account.tally.total_s
+        ],
+        "incidents": [incident.to_json() for incident in run.incidents],
+        "advice": [{"kind": each.kind, "text": each.text, "gain_gpus": each.gain_gpus} for each in advice],
+        "recorded": run.recorded.to_json(run.span, run.scope.job, {incident.key for incident in run.incidents}),
+        "coverage": _coverage(run),
+        "costs": settings.costs.model_dump(),
+        "goal_effective_util_pct": 100 * settings.goals.effective_util,
+    }
+
+
+def particulars(run: Run) -> Data:
+    """What every kind of report says of a run."""
+    return {
+        "source": run.name,
+        "simulated": run.begin.simulated,
+        "anonymized": run.begin.title == "anonymized",
+        "job": run.scope.job,
+        "start": rfc3339(run.start),
+        "end": rfc3339(run.end),
+        "interval_s": run.begin.tick_ms / 1000,
+        "nodes": len(run.node_slots),
+        "gpus": len(run.gpu_slots),
+        "models": sorted({model for slot in run.gpu_slots if (model := run.inventory.gpus[slot].text("model"))}),
+    }
+
+
+def to_json(data: Data) -> str:
+    return json.dumps(_tidied(data), indent=2, allow_nan=False) + "\n"
+
+
+def _tidied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _tidied(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_tidied(each) for each in value]
+    if isinstance(value, np.generic):
+        return _tidied(value.item())
+    if isinstance(value, float):
+        return float(f"{value:.{_DIGITS}g}") if math.isfinite(value) else None
+    return value
+
+
+def _shares(account: Account) -> Data:
+    tally = account.tally
+    return {
+        "ledger": tally.ledger,
+        "indices": indices(account.sums),
+        "layers": tally.layers,
+        "weakest_layer": tally.weakest_layer,
+    }
+
+
+def _job(job: JobAccount, run: Run, settings: Settings) -> Data:
+    summary, node_of_gpu = job.summary, run.inventory.node_of_gpu
+    told = ("inferred", "lockstep", "basis", "profile", "step_period_s", "queue_wait_s")
+    told += ("checkpoint_period_s", "checkpoint_cost_s", "checkpoints_probable")
+    return {
+        "job": job.name,
+        "user": job.user,
+        "gpus": job.gpus,
+        "nodes": len(np.unique(node_of_gpu[job.slots[job.slots < len(node_of_gpu)]])),
+        "start": rfc3339(max(job.start, run.start)),
+        "end": rfc3339(min(job.end, run.end)),
+        **{name: getattr(summary, name) if summary else None for name in told},
+        **kpis(job, settings.costs),
+        "restarts": job.restarts,
+        **_shares(job),
+    }
+
+
+def _coverage(run: Run) -> Data:
+    whole = run.books.whole
+    by_basis: Counter[str] = Counter()
+    for job in run.books.jobs.values():
+        if job.summary and job.tally.allocated_s:
+            by_basis[job.summary.basis] += job.tally.allocated_s  # type: ignore[assignment]
+    return {
+        "indices": {name: index.coverage for name, index in whole.tally.indices.items()},
+        "basis": {basis: seconds / by_basis.total() for basis, seconds in by_basis.most_common()},
+        "readings": sorted(run.metrics),
+        "gaps": run.recorded.gaps(),
+        "jobs_left_out": whole.jobs - len(run.books.jobs),
+        "incidents_left_out": run.incidents_left_out,
+    }

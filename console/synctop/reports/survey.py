@@ -1,0 +1,221 @@
+"""One pass over a source, which gathers all that a report needs in memory that does not grow with time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from synctop.analysis.advice import advise
+from synctop.analysis.analyser import Analyser
+from synctop.analysis.results import Advice, Incident, Step
+from synctop.arrays import Ints
+from synctop.engine import Engine
+from synctop.errors import UserError
+from synctop.reports.books import Books
+from synctop.reports.readings import Readings
+from synctop.reports.recorded import Recorded
+from synctop.reports.scope import Scope, Span
+from synctop.settings import Settings
+from synctop.stream import Batch, Begin, Describe, Event, Item, Seal, Source
+from synctop.text import listed, natural_key
+from synctop.timeline.inventory import Inventory
+from synctop.timeline.timeline import ticks_a_step
+from synctop.times import rfc3339
+
+_LOOK_EVERY_S = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What a stream held within a scope."""
+
+    name: str
+    begin: Begin
+    scope: Scope
+    span: Span
+    start: float  # the first and the last sample
+    end: float
+    inventory: Inventory
+    gpu_slots: Ints
+    node_slots: Ints
+    metrics: frozenset[str]
+    books: Books
+    incidents: tuple[Incident, ...]  # as they stood at the end, oldest first
+    incidents_left_out: int
+    advice: tuple[Advice, ...]
+    recorded: Recorded
+
+
+def survey(
+    source: Source, name: str, settings: Settings, scope: Scope, alias: str | None = None, pictures: bool = False
+) -> Run:
+    """`name` is what errors and the report call the source. With `alias` it is anonymized, and goes by that."""
+    surveyor = _Surveyor(source, settings, scope, pictures)
+    Engine(surveyor, settings, listeners=[surveyor.on_step]).run()
+    return surveyor.finish(name)
+
+
+class _Surveyor:
+    """It stands between source and engine, since a sink could not tell recorded incidents from today's."""
+
+    def __init__(self, source: Source, settings: Settings, scope: Scope, pictures: bool) -> None:
+        self._source, self._settings, self._scope, self._pictures = source, settings, scope, pictures
+        self._recorded = Recorded()
+        self._early: list[Batch | Event] = []  # until the first sample is known, and with it the span
+        self._span: Span | None = None
+        self._first, self._last = math.inf, -math.inf
+        self._inventory = Inventory()
+        self._analyser: Analyser | None = None
+        self._incidents: list[Incident] | None = None
+        self._raised = 0
+        self._looked = -math.inf
+        self._booked = -math.inf
+        self._open(Begin(1000))
+
+    @property
+    def progress(self) -> float | None:
+        return self._source.progress
+
+    def stop(self) -> None:
+        self._source.stop()
+
+    def __iter__(self) -> Iterator[Item]:
+        items = iter(self._source)
+        try:
+            for item in items:
+                self._see(item)
+                if self._span is None or self._booked < self._span.end + self._step_s:
+                    yield item
+                elif not self._recorded.has_incidents:  # or else notes on them may follow
+                    break
+        finally:
+            getattr(items, "close", lambda: None)()
+
+    def on_step(self, step: Step, analyser: Analyser) -> None:
+        span, self._analyser = self._fixed_span(), analyser
+        closing = self._incidents is None and step.time >= span.end
+        opening = step.time <= span.start < step.time + self._step_s
+        if closing or opening or (step.time > span.start and step.time - self._looked >= _LOOK_EVERY_S):
+            self._looked = step.time
+            self._books.note(analyser.diagnosis().jobs, span, min(step.time, span.end) if closing else step.time)
+        if step.time > span.start:
+            self._books.note(step.ended_jobs, span, step.time)
+        else:
+            self._books.forget(step.ended_jobs)
+        if self._incidents is None:
+            self._inventory = step.inventory
+            self._raised += sum(change.change == "raised" and span.holds(step.time) for change in step.changes)
+        if closing:
+            self._incidents = list(analyser.incidents())
+        for booking in step.bookings:
+            self._books.book(booking, span, self._readings, step.inventory)
+            self._booked = booking.end
+
+    def finish(self, name: str) -> Run:
+        if self._first == math.inf:
+            raise UserError(f"{name} holds no samples")
+        span, books, job = self._fixed_span(), self._books, self._scope.job
+        if self._readings.first == math.inf:
+            extent = f"starts at {rfc3339(self._first)}"
+            if self._last < span.start:
+                extent = f"runs from {rfc3339(self._first)} to {rfc3339(self._last)}"
+            raise UserError(f"{name} has no samples within {self._scope}: it {extent}")
+        books.close(self._readings)
+        start, end = self._readings.first, self._readings.last
+        gpu_slots, node_slots = np.arange(len(self._inventory.gpus)), np.arange(len(self._inventory.nodes))
+        if job is not None:
+            if job not in books.jobs:
+                raise UserError(self._no_such_job(name))
+            start, end = max(start, books.jobs[job].start), min(end, books.jobs[job].end)
+            gpu_slots = books.jobs[job].slots[books.jobs[job].slots < len(gpu_slots)]
+            node_slots = np.unique(self._inventory.node_of_gpu[gpu_slots])
+        incidents = self._incidents_within(span)
+        left_out = max(self._raised - sum(span.holds(incident.raised) for incident in incidents), 0)
+        if job is not None:
+            nodes = {self._inventory.nodes[slot].node for slot in node_slots}
+            incidents = [each for each in incidents if _concerns(each, job, nodes, Span(start, end))]
+        advice = advise([each.summary for each in books.jobs.values() if each.summary], incidents)
+        return Run(
+            name,
+            self._begin,
+            self._scope,
+            span,
+            start,
+            end,
+            self._inventory,
+            gpu_slots,
+            node_slots,
+            frozenset(self._readings.metrics),
+            books,
+            tuple(incidents),
+            left_out,
+            advice,
+            self._recorded,
+        )
+
+    def _open(self, begin: Begin) -> None:
+        self._begin = begin
+        self._step_s = begin.tick_ms * ticks_a_step(begin.tick_ms) / 1000
+        self._readings = Readings(begin.tick_ms)
+        self._books = Books(self._scope.job, self._settings.goals.effective_util, self._step_s, self._pictures)
+
+    def _see(self, item: Item) -> None:
+        if isinstance(item, Begin):
+            self._open(item)
+        elif isinstance(item, Describe):
+            self._readings.describe(item)
+        elif isinstance(item, Seal):
+            if item.time_ms / 1000 >= self._first:
+                self._fixed_span()
+        elif isinstance(item, Event):
+            if self._first == math.inf:
+                self._recorded.add(item, Span())
+            else:
+                self._take(item)
+        elif len(item.times_ms):
+            self._first = min(self._first, int(item.times_ms.min()) / 1000)
+            self._last = max(self._last, int(item.times_ms.max()) / 1000)
+            self._take(item)
+
+    def _take(self, item: Batch | Event) -> None:
+        if self._span is None:
+            self._early.append(item)
+        elif isinstance(item, Batch):
+            self._readings.add(item, self._span)
+        else:
+            self._recorded.add(item, self._span)
+
+    def _fixed_span(self) -> Span:
+        if self._first == math.inf:
+            return Span()
+        if self._span is None:
+            self._span = self._scope.span(self._first)
+            for item in self._early:
+                self._take(item)
+            self._early = []
+        return self._span
+
+    def _incidents_within(self, span: Span) -> list[Incident]:
+        if self._incidents is None:
+            self._incidents = list(self._analyser.incidents()) if self._analyser else []
+        within = [
+            incident
+            for incident in self._incidents
+            if incident.raised <= span.end and (incident.ended is None or incident.ended >= span.start)
+        ]
+        return sorted(within, key=lambda incident: incident.raised)
+
+    def _no_such_job(self, name: str) -> str:
+        where = f"{name} within {self._scope}" if str(self._scope) else name
+        others = sorted(self._books.other_jobs, key=natural_key)
+        offer = f"its jobs are {listed(others, 12)}" if others else "no job ran there"
+        return f"there is no job {self._scope.job} in {where}: {offer}"
+
+
+def _concerns(incident: Incident, job: str, nodes: set[str], life: Span) -> bool:
+    """A job's own incidents, and those with no job that struck its nodes while it ran."""
+    if incident.job is not None:
+        return incident.job == job
+    overlaps = incident.began <= life.end and (incident.ended is None or incident.ended >= life.start)
+    return overlaps and not nodes.isdisjoint(incident.nodes)

@@ -1,0 +1,164 @@
+"""The opening of a report: the verdict, the incidents and the advice."""
+
+from synctop.analysis.results import SEVERITIES
+from synctop.reports.document import Data
+from synctop.reports.page import Block, Finding, Paragraph, Table, Tile
+from synctop.reports.words.terms import STATES, clock, seconds_of, written
+from synctop.text import counted
+from synctop.times import spoken
+
+_MOST_IN_FULL = 12
+_MOST_IN_BRIEF = 50
+_LOSSES = {
+    "data_wait": "waiting for input",
+    "sync_wait": "GPUs waiting for each other",
+    "checkpoint": "pauses to save checkpoints",
+    "restart": "starting and restarting",
+    "throttled": "throttled GPUs",
+    "idle": "GPUs held with nothing to do",
+}
+
+
+def headline(data: Data) -> str:
+    working, busy = data["kpis"]["effective_util_pct"], data["kpis"]["reported_util_pct"]
+    if working is None:
+        if not data["gpus"]:
+            return "These data hold no GPU readings."
+        if (data["ledger"]["unallocated"] or 0) > 0:
+            return "No job was seen on these GPUs."
+        return "These readings cannot show what the GPUs were doing."
+    bound = "at most " if next(iter(data["coverage"]["basis"]), None) == "utilisation" else ""
+    contrast = f", though they read {busy:.0f}% busy" if busy is not None and busy - working >= 5 else ""
+    return f"The GPUs did useful work for {bound}{working:.0f}% of their allocated time{contrast}."
+
+
+def tiles(data: Data) -> list[Tile]:
+    kpis, currency = data["kpis"], data["costs"]["currency"]
+    if kpis["effective_util_pct"] is None:
+        return []
+    shown = [
+        Tile("Really working", f"{kpis['effective_util_pct']:.0f}%", f"target {data['goal_effective_util_pct']:.0f}%"),
+        Tile(
+            "GPU-hours lost",
+            written(kpis["lost_gpu_hours"], "number"),
+            f"of {written(kpis['allocated_gpu_hours'], 'number')} allocated",
+        ),
+        Tile("Waste in GPUs", written(kpis["wasted_gpus"], "number"), "as if that many had stood still throughout"),
+    ]
+    for label, used, unit in (("Energy wasted", "site_energy_wh", "Wh"), ("Money wasted", "cost", "money")):
+        if kpis[used] is not None:
+            whole = f"of {written(kpis[used], unit, currency)} used"
+            shown.append(Tile(label, written(kpis[f"wasted_{used}"], unit, currency), whole))
+    return shown
+
+
+def findings(data: Data) -> list[Block]:
+    ranked = sorted(data["incidents"], key=lambda each: (-each["lost_gpu_hours"], -SEVERITIES.index(each["severity"])))
+    # A failed GPU may have cost nothing yet, and must not sink out of sight for that.
+    in_full = ranked[:_MOST_IN_FULL] + [each for each in ranked[_MOST_IN_FULL:] if each["severity"] == "critical"][:8]
+    blocks: list[Block] = [Paragraph(f"{_count(data)} {_largest_loss(data)}".strip())]
+    blocks += [_finding(incident, data) for incident in in_full]
+    if rest := [incident for incident in ranked if incident not in in_full]:
+        rows = [
+            (clock(each["raised"]), each["severity"], written(each["lost_gpu_hours"], "number"), each["summary"])
+            for each in rest[:_MOST_IN_BRIEF]
+        ]
+        note = left_out(len(rest) - _MOST_IN_BRIEF, "incident")
+        blocks.append(
+            Table("Smaller incidents", ("Raised", "Severity", "GPU-hours lost", "What"), rows, (0, 1, 3), note)
+        )
+    return blocks + [Finding("advice", each["text"], _gain(each["gain_gpus"])) for each in data["advice"]]
+
+
+def at_the_time(data: Data) -> list[Block]:
+    recorded = data["recorded"]
+    if recorded is None:
+        return []
+    today = {incident["key"] for incident in data["incidents"]}
+    shown = recorded["incidents"]
+    who = f"synctop {recorded['release']}" if recorded["release"] else "synctop"
+    text = f"While this was recorded, {who} raised {counted(len(shown), 'incident') if shown else 'no incident'}."
+    if new := len(today - {incident["key"] for incident in shown}):
+        text += f" Today's analysis of the same readings finds {new:,} that it did not raise."
+    blocks: list[Block] = [Paragraph(text)]
+    if shown:
+        rows = [
+            (
+                clock(each["raised"]),
+                each["severity"] or "",
+                "yes" if each["key"] in today else "no",
+                each["summary"] or "",
+            )
+            for each in shown[-_MOST_IN_BRIEF:]
+        ]
+        note = left_out(len(shown) - _MOST_IN_BRIEF, "incident")
+        blocks.append(Table("Shown then", ("Raised", "Severity", "Found today", "What"), rows, (0, 1, 2, 3), note))
+    if remarks := recorded["remarks"]:
+        said = [(clock(each["time"]), each["key"] or "", _remark(each)) for each in remarks[-_MOST_IN_BRIEF:]]
+        note = left_out(len(remarks) - _MOST_IN_BRIEF, "remark")
+        blocks.append(Table("Said then", ("When", "Incident", "Remark"), said, (0, 1, 2), note))
+    return blocks
+
+
+def left_out(count: int, noun: str) -> str:
+    return f"The JSON report lists {counted(count, f'more {noun}')}." if count > 0 else ""
+
+
+def _count(data: Data) -> str:
+    incidents = data["incidents"]
+    if len(incidents) > 1:
+        return f"{counted(len(incidents), 'incident')} were found, and the costliest comes first."
+    if incidents:
+        return "One incident was found."
+    if data["kpis"]["effective_util_pct"] is None:
+        return "No incident was found, but there was no work to judge."
+    return "No incident was found. That does not rule out a job that was evenly slow from its start."
+
+
+def _largest_loss(data: Data) -> str:
+    ledger = data["ledger"]
+    state = max(_LOSSES, key=lambda name: ledger[name] or 0)
+    allocated = sum(ledger[name] or 0 for name in STATES if name not in ("unallocated", "unknown"))
+    if not allocated or ledger[state] / allocated < 0.005:
+        return ""
+    return f"The largest loss, at {ledger[state] / allocated:.0%} of allocated time, was {_LOSSES[state]}."
+
+
+def _finding(incident: Data, data: Data) -> Finding:
+    began, ended = incident["began"], incident["ended"]
+    length = spoken(max(seconds_of(ended or data["end"]) - seconds_of(began), 0))
+    course = f"lasted {length}" if ended else f"was still going at the end, {length} later"
+    when = f"Began at {clock(began, data['start'] if data['start'][:10] == data['end'][:10] else None)} and {course}."
+    cost = f"{written(incident['lost_gpu_hours'], 'number')} GPU-hours lost" if incident["lost_gpu_hours"] else ""
+    if cost and (price := data["costs"]["gpu_hour"]) is not None:
+        cost += f", worth {written(price * incident['lost_gpu_hours'], 'money', data['costs']['currency'])}"
+    if cost and seconds_of(began) < seconds_of(data["start"]) - data["interval_s"]:
+        cost += ", counted from before this report begins"
+    remarks = [
+        f"{clock(remark['time'], began)} {_remark(remark)}"
+        for remark in (data["recorded"]["remarks"] if data["recorded"] else ())
+        if remark["key"] == incident["key"] and _owner(remark, data["incidents"]) is incident
+    ]
+    facts = f"{cost}. {when}" if cost else when
+    return Finding(
+        incident["severity"], incident["summary"], facts, incident["evidence"], incident["advice"], remarks[-10:]
+    )
+
+
+def _owner(remark: Data, incidents: list[Data]) -> Data:
+    """A key comes round again when a fault returns, and a remark belongs to the latest that had begun."""
+    same = [incident for incident in incidents if incident["key"] == remark["key"]]
+    return next((incident for incident in reversed(same) if incident["began"] <= remark["time"]), same[0])
+
+
+def _remark(remark: Data) -> str:
+    who = remark["by"] or "someone"
+    if remark["kind"] == "note":
+        return f"Note by {who}: {remark['text'] or ''}"
+    if remark["kind"] == "ack":
+        return f"Acknowledged by {who}"
+    return f"Marked {'useful' if remark['useful'] else 'not useful'} by {who}"
+
+
+def _gain(gpus: float | None) -> str:
+    return f"Expected to win back {written(gpus, 'number')} GPU-hours every hour." if gpus else ""
