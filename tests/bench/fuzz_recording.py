@@ -7,6 +7,7 @@ and framed here before the reader sees them. A UserError is a fair answer; any o
 """
 
 import json
+import os
 import sys
 import tempfile
 from contextlib import suppress
@@ -45,6 +46,7 @@ def unframe(path, lost):
 
 
 def exercise(data, path):
+    """Whether it was read, and not refused."""
     from synctop.errors import UserError
     from synctop.recording import anonymized, cut, merge
     from synctop.recording.describing import as_json, as_text
@@ -62,7 +64,9 @@ def exercise(data, path):
         items = read(path, notices=[])
         for stream in (items, anonymized(items), cut(items, START_MS + 2000, START_MS + 7000), merge([items, items])):
             assert_well_formed(list(stream))
-        write(path, items)
+        write(Path(os.devnull), items)
+        return True
+    return False
 
 
 def seed(corpus, path):

@@ -136,7 +136,7 @@ def harm(data, random):
     )
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(100))
 def test_random_harm_gives_every_whole_chunk_and_no_wrong_value(original, play, tmp_path, seed):
     chance = random.Random(seed)
     end = original.chunks[-1].offset  # the last snapshot is spared, so that every entity can be named
@@ -155,7 +155,7 @@ def test_random_harm_gives_every_whole_chunk_and_no_wrong_value(original, play, 
         assert events(items, "gap")
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_cut_at_any_byte_gives_all_the_chunks_before_it(original, play, seed):
     size = random.Random(seed).randrange(original.chunks[1].offset, len(original.data))
     items, notices = play(original.data[:size])

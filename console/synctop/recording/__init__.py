@@ -1,6 +1,6 @@
 """The recording format, and all that reads or writes it. docs/recordings.md describes both its use and its bytes."""
 
-from synctop.recording.anonymizing import anonymized
+from synctop.recording.anonymizing import Anonymizer, anonymized
 from synctop.recording.cutting import cut
 from synctop.recording.files import is_recording
 from synctop.recording.merging import merge
@@ -10,6 +10,7 @@ from synctop.recording.recorder import Recorder, RecorderStatus, open_recorder
 from synctop.recording.writer import RecordingWriter
 
 __all__ = [
+    "Anonymizer",
     "RecentStream",
     "Recorder",
     "RecorderStatus",

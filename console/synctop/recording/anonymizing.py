@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from synctop.recording.rows import earliest_ms
-from synctop.stream import Attributes, Batch, Begin, Describe, Entity, Event, Item, Kind
+from synctop.stream import Batch, Begin, Describe, Entity, Event, Item, Kind, Seal
 from synctop_agent.metrics import METRICS
 
 WITHHELD = "withheld"
@@ -23,24 +23,7 @@ Rule = Callable[[Any], Any]
 
 
 def anonymized(items: Iterable[Item]) -> Iterator[Item]:
-    anonymizer = _Anonymizer()
-    step_ms = shift_ms = None
-    for item in items:
-        if isinstance(item, Begin):
-            step_ms = item.tick_ms * _SHIFT_TICKS
-            yield replace(item, title="anonymized")
-        elif step_ms and not (isinstance(item, Batch) and not len(item.ids)):
-            if shift_ms is None:
-                shift_ms = -((earliest_ms(item) - _NEW_START_MS) // step_ms) * step_ms
-            if isinstance(item, Batch):
-                columns = {name: column for name, column in item.columns.items() if name in METRICS}
-                yield Batch(item.kind, item.times_ms + shift_ms, item.ids, columns)
-            elif isinstance(item, Describe):
-                yield anonymizer.describe(item, shift_ms)
-            elif isinstance(item, Event):
-                yield from anonymizer.event(item, shift_ms)
-            else:
-                yield replace(item, time_ms=item.time_ms + shift_ms)
+    return Anonymizer().stream(items)
 
 
 def _number(value: Any) -> Any:
@@ -81,7 +64,7 @@ def _thresholds(value: Any, depth: int = 4) -> Any:
     return _number(value)
 
 
-_WORD = _matching(r"[A-Za-z_]{1,48}")
+_WORD = _matching(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 _VERSION = _matching(r"[0-9]+(\.[0-9]+)*")
 _STATUS = _list_of(_matching("ok|absent|failed"))
 _USUAL_NAMES = {
@@ -91,21 +74,25 @@ _USUAL_NAMES = {
     Kind.PORT: r"(mlx[45]_|hfi1_|efa_|bnxt_re|irdma)[0-9]{1,3}/[0-9]{1,3}",
 }
 _NUMBERS = """interval_s scheduled ecc_uncorrected_total remap_pending remap_failed pcie_gen_max pcie_width_max
-    sm_clock_max_mhz shared_memory mig"""
+    sm_clock_max_mhz shared_memory mig minor recovery_action"""
 
 
-class _Anonymizer:
+class Anonymizer:
+    """For one stream. `job` and `shift_ms` translate what a user typed into the terms of the result."""
+
     def __init__(self) -> None:
+        self.shift_ms: int | None = None  # known from the first item that has a time
         self._aliases: dict[str, dict[str, int]] = defaultdict(dict)
-        job, user, name = self._alias("job{}"), self._alias("user{}"), self._alias("name{}")
-        process = {"pid": self._pid, "name": self._alias("process{}"), "group": self._alias("group{}")}
+        job, user, name = self.job, self._alias("user{}"), self._alias("name{}")
+        process = {"pid": self._pid, "name": self._alias("process{}"), "group": self._pid}
         self._attributes = _fields(
             dict.fromkeys(_NUMBERS.split(), _number)
             | dict.fromkeys(("reason", "out_of_service", "partial"), _free_text)
-            | dict.fromkeys(("state", "fault", "link_layer", "util_source", "recovery_action"), _WORD)
+            | dict.fromkeys(("state", "fault", "link_layer"), _WORD)
             | dict.fromkeys(("driver", "python", "agent"), _VERSION)
             | {
                 "model": _matching(r".*"),
+                "util_source": _matching("engine activity"),
                 "collectors": _collectors,
                 "saturated": _list_of(_WORD),
                 "rack": self._alias("rack{}"),
@@ -127,19 +114,45 @@ class _Anonymizer:
             "session": _fields({"release": _VERSION, "thresholds": _thresholds}),
         }
 
-    def describe(self, change: Describe, shift_ms: int) -> Describe:
+    def job(self, name: str) -> str:
+        return str(self._alias("job{}")(name))
+
+    def stream(self, items: Iterable[Item]) -> Iterator[Item]:
+        step_ms = _SHIFT_TICKS * 1000
+        for item in items:
+            if isinstance(item, Begin):
+                step_ms = _SHIFT_TICKS * item.tick_ms
+                yield replace(item, title="anonymized")
+            elif not isinstance(item, Batch) or len(item.ids):
+                if self.shift_ms is None:
+                    self.shift_ms = -((earliest_ms(item) - _NEW_START_MS) // step_ms) * step_ms
+                if hidden := self._item(item, self.shift_ms):
+                    yield hidden
+
+    def _item(self, item: Describe | Batch | Event | Seal, shift_ms: int) -> Item | None:
+        match item:
+            case Batch():
+                columns = {name: column for name, column in item.columns.items() if name in METRICS}
+                return Batch(item.kind, item.times_ms + shift_ms, item.ids, columns)
+            case Describe():
+                return self._describe(item, shift_ms)
+            case Event():
+                return self._event(item, shift_ms) if item.name in self._events else None
+            case Seal():
+                return Seal(item.time_ms + shift_ms)
+
+    def _describe(self, change: Describe, shift_ms: int) -> Describe:
         node, kind, name = change.entity
         if not re.fullmatch(_USUAL_NAMES[kind], name):
             name = self._alias("port{}/1" if kind is Kind.PORT else "device{}")(name)
         entity = Entity(self._alias("node{:03}")(node), kind, name)
         return Describe(change.time_ms + shift_ms, change.id, entity, self._attributes(change.attributes))
 
-    def event(self, event: Event, shift_ms: int) -> Iterator[Event]:
-        if event.name in self._events:
-            data: Attributes = self._events[event.name](event.data)
-            if data.get("until_ms") is not None:
-                data = {**data, "until_ms": data["until_ms"] + shift_ms}
-            yield Event(event.time_ms + shift_ms, event.name, event.id, data)
+    def _event(self, event: Event, shift_ms: int) -> Event:
+        data = self._events[event.name](event.data)
+        if data.get("until_ms") is not None:
+            data["until_ms"] += shift_ms
+        return Event(event.time_ms + shift_ms, event.name, event.id, data)
 
     def _alias(self, form: str) -> Rule:
         """Numbered in order of appearance, so that an alias says nothing about the name that it stands for."""

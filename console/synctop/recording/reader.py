@@ -131,7 +131,7 @@ class _Recordings:
             last = piece.header if isinstance(piece, Chunk) else last
             yield piece
         while last and last.flags & Flag.CONTINUES and self._wait(file, stream):
-            if not self._folders:
+            if file.path.parent not in self._folders:
                 self._find_successor(file, stream)
 
     def _wait(self, file: RecordingFile, stream: bytes) -> bool:

@@ -1,0 +1,115 @@
+"""The command, with a real agent on this machine."""
+
+import resource
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from synctop.recording import Recorder
+from synctop.recording.files import recordings_in
+from synctop.recording.summary import summarize
+from synctop.recording.unattended import Overseer
+from synctop.stream import Begin, Describe, Entity, Seal
+from tests.recording.streams import events, read
+from tests.support import SYNCTOP, synctop, wait_for
+
+# Node "bad" refuses the connection; any other is this machine.
+VIA = """sh -c 'test {node} = bad && { echo no route here >&2; exit 255; }; exec "$0"'"""
+
+
+@contextmanager
+def recording(*words, **options):
+    with subprocess.Popen([*SYNCTOP, "record", *words], stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def holds_samples(path):
+    return path.exists() and summarize(path).rows
+
+
+def test_it_records_for_a_duration_and_tells_of_a_node_that_fails(tmp_path):
+    done = synctop("record", "good,bad", "--via", VIA, "-o", tmp_path / "a.synctop", "--duration", "2")
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    assert done.stderr.count("no route here") == 1
+    assert "no sample came from bad" in done.stderr
+    summary = summarize(tmp_path / "a.synctop")
+    assert (summary.closed, summary.damage, summary.nodes, summary.begin.live) == (True, [], 2, True)
+    assert "cpu_pct" in summary.metrics
+    assert summary.session["thresholds"]
+
+
+def test_it_fails_and_leaves_no_file_if_no_sample_ever_came(tmp_path):
+    done = synctop("record", "bad", "--via", VIA, "-o", tmp_path / "a.synctop", "--duration", "1")
+    assert done.returncode == 2
+    assert "no route here" in done.stderr
+    assert "nothing was recorded: no sample came from bad" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_signals_close_the_file_and_kill_9_leaves_it_intact(tmp_path):
+    """Side by side, since each waits for a real flush."""
+    paths = [tmp_path / f"{name}.synctop" for name in ("int", "term", "kill")]
+    with (
+        recording("local", "-o", paths[0]) as interrupted,
+        recording("local", "-o", paths[1]) as terminated,
+        recording("local", "-o", paths[2]) as killed,
+    ):
+        wait_for(lambda: all(map(holds_samples, paths)))
+        flushed = [summarize(path).rows for path in paths]
+        time.sleep(1.5)
+        for process, number in ((interrupted, signal.SIGINT), (terminated, signal.SIGTERM), (killed, signal.SIGKILL)):
+            process.send_signal(number)
+        assert [process.wait() for process in (interrupted, terminated, killed)] == [0, 0, -signal.SIGKILL]
+    summaries = [summarize(path) for path in paths]
+    assert [(summary.closed, summary.damage) for summary in summaries] == [(True, []), (True, []), (False, [])]
+    assert all(summary.rows >= rows for summary, rows in zip(summaries, flushed, strict=True))
+
+
+def test_a_full_disk_ends_it_with_the_cause_and_a_readable_file(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    with recording("local", "-o", tmp_path / "a.synctop", "--interval", "100ms", preexec_fn=limit) as process:
+        assert process.wait() == 2
+        assert "File too large" in process.stderr.read()
+    assert synctop("info", tmp_path / "a.synctop").returncode == 0
+
+
+def test_it_rotates_in_a_folder(tmp_path):
+    folder = tmp_path / "night"
+    with recording("local", "-o", folder, "--rotate-every", "1s") as process:
+        wait_for(lambda: folder.exists() and len(recordings_in(folder)) > 1 and holds_samples(recordings_in(folder)[1]))
+        process.terminate()
+        assert process.wait() == 0
+    items = read(folder)
+    assert (len(events(items, "session")), events(items, "gap")) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [([], "exists: add --force"), (["--duration", "0"], "more than 0"), (["--rotate-mib", "5"], "need a folder")],
+)
+def test_bad_usage_spares_an_old_file(tmp_path, words, message):
+    (tmp_path / "old").write_text("evidence")
+    done = synctop("record", "local", "-o", tmp_path / "old", *words)
+    assert (done.returncode, (tmp_path / "old").read_text()) == (2, "evidence")
+    assert message in done.stderr
+
+
+def test_nodes_that_fail_alike_share_a_notice_and_retries_add_none(tmp_path):
+    down, notices = {"state": "down", "reason": "timed out"}, []
+    failed = {"state": "up", "collectors": {"nvml": ["failed", "driver mismatch"], "cpu": ["ok", ""]}}
+    with Recorder(tmp_path / "a") as recorder:
+        overseer = Overseer(recorder, 3600, notices.append, stop=pytest.fail)
+        overseer.write(Begin(1000))
+        for attributes in (down, {"state": "connecting"}, down, failed, {"collectors": None}):
+            for id in range(3):
+                overseer.write(Describe(0, id, Entity(f"gpu{id}"), attributes))
+            overseer.write(Seal(0))
+    assert notices == ["gpu[0-2]: timed out", "gpu[0-2]: nvml failed: driver mismatch", "gpu[0-2]: reporting again"]
