@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from synctop.errors import UserError
+from synctop.sources.agents.launcher import allow_open_files
 from synctop.sources.builder import StreamBuilder
 from synctop.sources.live import Feed, now_ms
 from synctop.sources.options import HttpOptions, LiveOptions
@@ -39,6 +40,7 @@ def feeds(targets: Sequence[str], live: LiveOptions, http: HttpOptions) -> list[
             by_host[address.url.host][address] = None
         if len(by_host) > MAX_NODES:
             raise UserError(f"the exporters are on over {MAX_NODES:,} nodes: select fewer")
+    allow_open_files(sum(map(len, by_host.values())) // 2)  # it counts two files a node, and an exporter takes one
     shared = _Shared(live.interval_s, http)
     return [_HostFeed([_Endpoint(address, shared) for address in found]) for found in by_host.values()]
 

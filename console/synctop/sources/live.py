@@ -52,12 +52,15 @@ class LiveSource:
         sealed_ms = 0
         with asyncio.Runner() as runner:
             tasks = [runner.get_loop().create_task(feed.run(stream)) for feed in self._feeds]
-            while not self._stopped:
-                runner.get_loop().run_until_complete(self._let_feeds_run(tasks))
-                # The console's own clock may be set back; seals never are.
-                sealed_ms = max(sealed_ms, self._complete_ms())
-                yield from stream.drain()
-                yield Seal(sealed_ms)
+            try:
+                while not self._stopped:
+                    runner.get_loop().run_until_complete(self._let_feeds_run(tasks))
+                    # The console's own clock may be set back; seals never are.
+                    sealed_ms = max(sealed_ms, self._complete_ms())
+                    yield from stream.drain()
+                    yield Seal(sealed_ms)
+            finally:
+                runner.get_loop().run_until_complete(_wind_down(tasks))
 
     def _complete_ms(self) -> int:
         times_ms = [feed.complete_ms for feed in self._lagging]
@@ -73,3 +76,10 @@ class LiveSource:
         for task in tasks:
             if task.done():
                 task.result()
+
+
+async def _wind_down(tasks: Sequence[asyncio.Task[None]]) -> None:
+    """Lets each feed end its own tasks. The runner would cancel them all at once, even those that are cleaning up."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,117 @@
+"""Keeps an agent in each GPU container. Pods come and go under new names, so readings belong to the pod's node."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from synctop.errors import UserError
+from synctop.sources.agents.launcher import Launcher, allow_open_files
+from synctop.sources.builder import StreamBuilder
+from synctop.sources.kubernetes.pods import Choice, Container, ask_containers, parse_target
+from synctop.sources.live import Feed, now_ms
+from synctop.sources.options import HttpOptions, LiveOptions
+from synctop.sources.schedulers.commands import SchedulerError
+from synctop.sources.schedulers.following import Follower, Work
+from synctop.sources.schedulers.views import Machine, View
+from synctop.stream import Entity, Event, Kind
+
+MAX_CONTAINERS = 1024  # each costs a kubectl process
+_STATES = ("RUNNING", "PENDING", "FAILED", "COMPLETING", "COMPLETED")  # the first that any pod has is the workload's
+_PARTIAL = "it is seen from inside pods: only their GPUs, whose numbers may not be the node's own"
+
+
+def feeds(targets: Sequence[str], live: LiveOptions, http: HttpOptions) -> list[Feed]:
+    choices = list(dict.fromkeys(map(parse_target, targets)))
+    try:
+        first = asyncio.run(_ask(choices))
+    except SchedulerError as error:
+        raise UserError(f"{' '.join(targets)}: {error}") from None
+    if not first:
+        raise UserError(f"{' '.join(targets)}: no pod there asks for a GPU: check the namespace and the selector")
+    return [_PodsFeed(choices, first, live)]
+
+
+async def _ask(choices: Sequence[Choice]) -> list[Container]:
+    containers = list(dict.fromkeys([found for choice in choices for found in await ask_containers(choice)]))
+    if sum(container.state == "RUNNING" for container in containers) > MAX_CONTAINERS:
+        raise SchedulerError(f"over {MAX_CONTAINERS:,} containers have GPUs: add a selector, or watch exporters")
+    return containers
+
+
+class _PodsFeed(Follower[list[Container]]):
+    def __init__(self, choices: Sequence[Choice], first: list[Container], live: LiveOptions) -> None:
+        super().__init__(first)
+        self._choices = choices
+        self._names = live.names
+        self._launcher = Launcher(replace(live, via=None))
+        self._machines: dict[str, Machine] = {}
+        self._views: dict[Container, View] = {}
+        self._states: dict[str, str] | None = None  # by job
+
+    async def ask(self) -> list[Container]:
+        return await _ask(self._choices)
+
+    def apply(self, stream: StreamBuilder, answer: list[Container]) -> Mapping[Hashable, Work]:
+        running = dict.fromkeys(container for container in answer if container.state == "RUNNING")
+        allow_open_files(len(running))
+        for data in self._changes(answer):
+            stream.add(Event(now_ms(), "job", None, data))
+        for container in self._views.keys() - running.keys():
+            self._views.pop(container).close()
+            machine = self._machines[container.node]
+            if not machine.views:
+                stream.describe(now_ms(), machine.host, {"state": "gone", "reason": "its pods have ended"})
+            for other in self._views:
+                if other.node == container.node:
+                    self._allocate(other)
+        for container in running:
+            machine = self._machines.setdefault(container.node, Machine(stream, container.node))
+            stream.describe(now_ms(), machine.host, {"partial": _PARTIAL})
+            if container not in self._views:
+                self._views[container] = View(machine, partial(self._allocate, container), self.nudge)
+        return {view: partial(self._launcher.watch, view, its.node, its.command) for its, view in self._views.items()}
+
+    def doubt(self, problem: str) -> None:
+        """Allocations stand: an agent that still answers proves that its container holds its GPUs."""
+        for machine in self._machines.values():
+            machine.stream.describe(now_ms(), machine.host, {"partial": f"new pods are not found: {problem}"})
+
+    def _allocate(self, container: Container) -> None:
+        view = self._views[container]
+        given = {"job": container.job} | ({"name": container.workload} if self._names else {})
+        for entity in _held(view, container.gpus):
+            self._machines[container.node].stream.describe(now_ms(), entity, {"allocation": given})
+
+    def _changes(self, containers: list[Container]) -> Iterator[dict[str, Any]]:
+        by_job: dict[str, list[Container]] = defaultdict(list)
+        for container in containers:
+            by_job[container.job].append(container)
+        first_look, known = self._states is None, self._states or {}
+        self._states = {job: min((c.state for c in its), key=_STATES.index) for job, its in by_job.items()}
+        for job in known.keys() - self._states.keys():
+            if known[job] not in ("FAILED", "COMPLETED"):
+                yield {"job": job, "state": "ENDED"}
+        for job, state in self._states.items():
+            if state != known.get(job) and (state in ("RUNNING", "PENDING") or not first_look):
+                yield {"job": job, "state": state} | self._facts(by_job[job])
+
+    def _facts(self, containers: list[Container]) -> dict[str, Any]:
+        active = [container for container in containers if container.state in ("RUNNING", "PENDING")]
+        waits_s = [container.queue_wait_s for container in active if container.queue_wait_s is not None]
+        facts = {
+            "name": containers[0].workload if self._names else None,
+            "gpus": sum(container.gpus or 0 for container in active) or None,
+            "queue_wait_s": max(waits_s, default=None),
+        }
+        return {name: value for name, value in facts.items() if value is not None}
+
+
+def _held(view: View, asked_for: int | None) -> list[Entity]:
+    """A privileged container sees all of the node's GPUs. Its own are then those with a process that it can see."""
+    seen = [entity for entity, its in view.gpus.items() if entity.kind is Kind.MIG or not its.get("mig")]
+    if asked_for is None or len(seen) <= asked_for:
+        return seen
+    return [gpu for gpu in seen if any(process.get("group") for process in view.gpus[gpu].get("processes") or [])]

@@ -1,0 +1,65 @@
+"""A real Slurm with its own config, key and ports in a temporary folder. Its GPUs are empty files."""
+
+import getpass
+import os
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.sources.watching import running
+from tests.support import free_port, program, wait_for
+
+NODES = ["gpu1", "gpu2"]
+
+
+def slurm(name, *words):
+    return subprocess.run([program(name), *words], capture_output=True, text=True, timeout=60).stdout.strip()
+
+
+def _configure(folder):
+    host, user = socket.gethostname().partition(".")[0], getpass.getuser()
+    settings = f"""
+        ClusterName=test SlurmctldHost={host}(127.0.0.1) SlurmctldPort={free_port()} SlurmUser={user} SlurmdUser={user}
+        CommunicationParameters=NoCtldInAddrAny,NoInAddrAny AuthInfo=socket={folder}/munge.socket
+        StateSaveLocation={folder}/state SlurmctldPidFile={folder}/ctld.pid SlurmctldLogFile={folder}/ctld.log
+        SlurmdSpoolDir={folder}/%n SlurmdPidFile={folder}/%n.pid SlurmdLogFile={folder}/%n.log MailProg=/bin/true
+        ProctrackType=proctrack/linuxproc TaskPlugin=task/none SlurmdParameters=config_overrides MpiDefault=none
+        SelectType=select/cons_tres GresTypes=gpu KillOnBadExit=1 WaitTime=1 ReturnToService=2 KillWait=1
+        SchedulerParameters=batch_sched_delay=0,sched_interval=1
+    """.split()
+    nodes = [f"NodeName={n} NodeHostname={host} NodeAddr=127.0.0.1 Port={free_port()} CPUs=4 Gres=gpu:4" for n in NODES]
+    partition = "PartitionName=train Nodes=ALL Default=YES"
+    (folder / "slurm.conf").write_text("\n".join([*settings, *nodes, partition, ""]))
+    (folder / "gres.conf").write_text(f"Name=gpu File={folder}/nvidia[0-3]\n")
+    for index in range(4):
+        (folder / f"nvidia{index}").touch()
+    (folder / "munge.key").write_bytes(os.urandom(128))
+    (folder / "munge.key").chmod(0o600)
+
+
+@contextmanager
+def real_slurm():
+    # Slurm can be told to listen on the address of the machine's name, but on no other single address.
+    if not socket.gethostbyname(socket.gethostname()).startswith("127."):
+        pytest.skip("this machine's name is not a loopback address")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # short enough to hold sockets
+        folder.chmod(0o755)
+        _configure(folder)
+        stack.enter_context(pytest.MonkeyPatch.context()).setenv("SLURM_CONF", str(folder / "slurm.conf"))
+        files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
+        stack.enter_context(running(program("munged"), "--foreground", f"--socket={folder}/munge.socket", *files))
+        wait_for((folder / "munge.socket").exists)
+        stack.enter_context(running(program("slurmctld"), "-D"))
+        for node in NODES:
+            stack.enter_context(running(program("slurmd"), "-D", "-N", node))
+        wait_for(lambda: slurm("sinfo", "-hN", "-o%T").split() == ["idle"] * len(NODES))
+        try:
+            yield folder
+        finally:
+            slurm("scancel", "--partition=train")
+            wait_for(lambda: not slurm("squeue", "-h"))
