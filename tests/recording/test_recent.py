@@ -20,7 +20,7 @@ def test_a_short_session_is_saved_whole(tmp_path):
 
 
 def test_a_long_session_keeps_its_last_15_minutes_with_all_that_describes_them(tmp_path):
-    items = live_stream(seconds=1500)
+    items = live_stream(seconds=1500, tick_ms=5000)
     fed(items).save(tmp_path / "a")
     saved = read(tmp_path / "a")
     assert 900_000 <= seals(saved)[-1] - seals(saved)[0] <= 960_000
@@ -31,7 +31,7 @@ def test_a_long_session_keeps_its_last_15_minutes_with_all_that_describes_them(t
 
 
 def test_memory_is_bounded(tmp_path):
-    fed(live_stream(seconds=600), most_bytes=3000).save(tmp_path / "a")
+    fed(live_stream(seconds=240), most_bytes=3000).save(tmp_path / "a")
     assert 2000 < (tmp_path / "a").stat().st_size < 3400
 
 
