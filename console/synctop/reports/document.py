@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,14 @@ Data = dict[str, Any]
 
 SCHEMA = 1
 _DIGITS = 7
+_FROM_SUMMARY = """inferred lockstep basis profile step_period_s queue_wait_s checkpoint_period_s checkpoint_cost_s
+    checkpoints_probable"""
 
 
 def document(run: Run, settings: Settings) -> Data:
     books = run.books
     jobs = sorted(books.jobs.values(), key=lambda job: (-job.tally.lost_s, natural_key(job.name)))
     users = sorted(books.users.items(), key=lambda pair: (-pair[1].tally.lost_s, pair[0] or ""))
-    advice = sorted(run.advice, key=lambda advice: -(advice.gain_gpus or 0))
     return {
         "schema": SCHEMA,
         "release": __version__,
@@ -40,8 +40,8 @@ def document(run: Run, settings: Settings) -> Data:
             if account.tally.total_s
         ],
         "incidents": [incident.to_json() for incident in run.incidents],
-        "advice": [{"kind": each.kind, "text": each.text, "gain_gpus": each.gain_gpus} for each in advice],
-        "recorded": run.recorded.to_json(run.span, run.scope.job, {incident.key for incident in run.incidents}),
+        "advice": [{"kind": each.kind, "text": each.text, "gain_gpus": each.gain_gpus} for each in run.advice],
+        "recorded": run.recorded.to_json(run.span, run.job, {incident.key for incident in run.incidents}),
         "coverage": _coverage(run),
         "costs": settings.costs.model_dump(),
         "goal_effective_util_pct": 100 * settings.goals.effective_util,
@@ -54,7 +54,7 @@ def particulars(run: Run) -> Data:
         "source": run.name,
         "simulated": run.begin.simulated,
         "anonymized": run.begin.title == "anonymized",
-        "job": run.scope.job,
+        "job": run.job,
         "start": rfc3339(run.start),
         "end": rfc3339(run.end),
         "interval_s": run.begin.tick_ms / 1000,
@@ -62,6 +62,15 @@ def particulars(run: Run) -> Data:
         "gpus": len(run.gpu_slots),
         "models": sorted({model for slot in run.gpu_slots if (model := run.inventory.gpus[slot].text("model"))}),
     }
+
+
+def bases(run: Run) -> dict[str, float]:
+    """What work was measured from, by share of allocated time, the most used first."""
+    seconds: dict[str, float] = {}
+    for job in run.books.jobs.values():
+        if job.summary and job.tally.allocated_s:
+            seconds[job.summary.basis] = seconds.get(job.summary.basis, 0) + job.tally.allocated_s
+    return {basis: seconds[basis] / sum(seconds.values()) for basis in sorted(seconds, key=lambda b: -seconds[b])}
 
 
 def to_json(data: Data) -> str:
@@ -92,8 +101,6 @@ def _shares(account: Account) -> Data:
 
 def _job(job: JobAccount, run: Run, settings: Settings) -> Data:
     summary, node_of_gpu = job.summary, run.inventory.node_of_gpu
-    told = ("inferred", "lockstep", "basis", "profile", "step_period_s", "queue_wait_s")
-    told += ("checkpoint_period_s", "checkpoint_cost_s", "checkpoints_probable")
     return {
         "job": job.name,
         "user": job.user,
@@ -101,7 +108,7 @@ def _job(job: JobAccount, run: Run, settings: Settings) -> Data:
         "nodes": len(np.unique(node_of_gpu[job.slots[job.slots < len(node_of_gpu)]])),
         "start": rfc3339(max(job.start, run.start)),
         "end": rfc3339(min(job.end, run.end)),
-        **{name: getattr(summary, name) if summary else None for name in told},
+        **{name: getattr(summary, name) if summary else None for name in _FROM_SUMMARY.split()},
         **kpis(job, settings.costs),
         "restarts": job.restarts,
         **_shares(job),
@@ -110,13 +117,9 @@ def _job(job: JobAccount, run: Run, settings: Settings) -> Data:
 
 def _coverage(run: Run) -> Data:
     whole = run.books.whole
-    by_basis: Counter[str] = Counter()
-    for job in run.books.jobs.values():
-        if job.summary and job.tally.allocated_s:
-            by_basis[job.summary.basis] += job.tally.allocated_s  # type: ignore[assignment]
     return {
         "indices": {name: index.coverage for name, index in whole.tally.indices.items()},
-        "basis": {basis: seconds / by_basis.total() for basis, seconds in by_basis.most_common()},
+        "basis": bases(run),
         "readings": sorted(run.metrics),
         "gaps": run.recorded.gaps(),
         "jobs_left_out": whole.jobs - len(run.books.jobs),

@@ -34,7 +34,7 @@ def rates(sums: Floats, costs: Costs) -> Figures:
     tally = Tally(sums[:ROWS])
     seconds, tokens = sums[Extra.SECONDS], sums[Extra.TOKENS]
     metered = tally[Sum.POWER_KNOWN_S] > 0
-    token_cost = _cost(sums[Extra.TOKEN_J] if sums[Extra.TOKEN_J] else None, sums[Extra.TOKEN_GPU_S], costs)
+    token_cost = cost(sums[Extra.TOKEN_J] if sums[Extra.TOKEN_J] else None, sums[Extra.TOKEN_GPU_S], costs)
     return {
         "util_mean_pct": _over(sums[Extra.UTIL_SUM], sums[Extra.UTIL_COUNT]),
         "power_mean_w": _over(sums[Extra.POWER_SUM], sums[Extra.POWER_COUNT]),
@@ -56,6 +56,11 @@ def rates(sums: Floats, costs: Costs) -> Figures:
     }
 
 
+def energy_wh(sums: Floats, seconds: float) -> float | None:
+    """What the GPUs would use in this time, at the rate of these sums."""
+    return _over(sums[Sum.ENERGY_J] * seconds / _HOUR_S, sums[Extra.SECONDS]) if sums[Sum.POWER_KNOWN_S] else None
+
+
 def _totals(sums: Floats, costs: Costs) -> Figures:
     tally = Tally(sums[:ROWS])
     metered, seen = tally[Sum.POWER_KNOWN_S] > 0, tally.known_s > 0
@@ -71,8 +76,8 @@ def _totals(sums: Floats, costs: Costs) -> Figures:
         "wasted_energy_cost": _energy_cost(wasted_j, costs),
         "gpu_cost": _times(costs.gpu_hour, tally.allocated_s / _HOUR_S) if seen else None,
         "wasted_gpu_cost": _times(costs.gpu_hour, tally.lost_s / _HOUR_S) if seen else None,
-        "cost": _cost(used_j, tally.allocated_s, costs) if seen else None,
-        "wasted_cost": _cost(wasted_j, tally.lost_s, costs) if seen else None,
+        "cost": cost(used_j, tally.allocated_s, costs) if seen else None,
+        "wasted_cost": cost(wasted_j, tally.lost_s, costs) if seen else None,
         "tokens": float(sums[Extra.TOKENS]) if sums[Extra.TOKEN_SECONDS] else None,
     }
 
@@ -91,7 +96,7 @@ def _energy_cost(joules: float | None, costs: Costs) -> float | None:
     return None if joules is None else _times(costs.kwh, joules * costs.pue / _KWH_J)
 
 
-def _cost(joules: float | None, gpu_s: float, costs: Costs) -> float | None:
+def cost(joules: float | None, gpu_s: float, costs: Costs) -> float | None:
     """Of whatever has a price and was measured."""
     parts = [_energy_cost(joules, costs), _times(costs.gpu_hour, float(gpu_s) / _HOUR_S)]
     return None if parts == [None, None] else float(sum(part or 0 for part in parts))

@@ -13,6 +13,7 @@ from synctop.arrays import Ints
 from synctop.engine import Engine
 from synctop.errors import UserError
 from synctop.reports.books import Books
+from synctop.reports.masking import Masked
 from synctop.reports.readings import Readings
 from synctop.reports.recorded import Recorded
 from synctop.reports.scope import Scope, Span
@@ -32,7 +33,7 @@ class Run:
 
     name: str
     begin: Begin
-    scope: Scope
+    job: str | None
     span: Span
     start: float  # the first and the last sample
     end: float
@@ -51,9 +52,13 @@ def survey(
     source: Source, name: str, settings: Settings, scope: Scope, alias: str | None = None, pictures: bool = False
 ) -> Run:
     """`name` is what errors and the report call the source. With `alias` it is anonymized, and goes by that."""
+    if alias:
+        source = Masked(source, settings)
+        settings = source.settings
     surveyor = _Surveyor(source, settings, scope, pictures)
     Engine(surveyor, settings, listeners=[surveyor.on_step]).run()
-    return surveyor.finish(name)
+    surveyor.close(name)
+    return surveyor.run(alias or name)
 
 
 class _Surveyor:
@@ -61,6 +66,7 @@ class _Surveyor:
 
     def __init__(self, source: Source, settings: Settings, scope: Scope, pictures: bool) -> None:
         self._source, self._settings, self._scope, self._pictures = source, settings, scope, pictures
+        self._job = source.job(scope.job) if isinstance(source, Masked) else scope.job
         self._recorded = Recorded()
         self._early: list[Batch | Event] = []  # until the first sample is known, and with it the span
         self._span: Span | None = None
@@ -76,6 +82,10 @@ class _Surveyor:
     @property
     def progress(self) -> float | None:
         return self._source.progress
+
+    @property
+    def _shift_s(self) -> float:
+        return self._source.shift_s if isinstance(self._source, Masked) else 0
 
     def stop(self) -> None:
         self._source.stop()
@@ -112,21 +122,25 @@ class _Surveyor:
             self._books.book(booking, span, self._readings, step.inventory)
             self._booked = booking.end
 
-    def finish(self, name: str) -> Run:
+    def close(self, name: str) -> None:
+        """Refuses a scope that holds nothing."""
         if self._first == math.inf:
             raise UserError(f"{name} holds no samples")
-        span, books, job = self._fixed_span(), self._books, self._scope.job
+        span = self._fixed_span()
         if self._readings.first == math.inf:
-            extent = f"starts at {rfc3339(self._first)}"
-            if self._last < span.start:
-                extent = f"runs from {rfc3339(self._first)} to {rfc3339(self._last)}"
+            first, last = (rfc3339(time - self._shift_s) for time in (self._first, self._last))
+            extent = f"runs from {first} to {last}" if self._last < span.start else f"starts at {first}"
             raise UserError(f"{name} has no samples within {self._scope}: it {extent}")
-        books.close(self._readings)
+        self._books.close(self._readings)
+        if self._job is not None and self._job not in self._books.jobs:
+            raise UserError(self._no_such_job(name))
+
+    def run(self, name: str) -> Run:
+        span, books, job = self._fixed_span(), self._books, self._job
         start, end = self._readings.first, self._readings.last
-        gpu_slots, node_slots = np.arange(len(self._inventory.gpus)), np.arange(len(self._inventory.nodes))
+        gpu_slots: Ints = np.arange(len(self._inventory.gpus))
+        node_slots: Ints = np.arange(len(self._inventory.nodes))
         if job is not None:
-            if job not in books.jobs:
-                raise UserError(self._no_such_job(name))
             start, end = max(start, books.jobs[job].start), min(end, books.jobs[job].end)
             gpu_slots = books.jobs[job].slots[books.jobs[job].slots < len(gpu_slots)]
             node_slots = np.unique(self._inventory.node_of_gpu[gpu_slots])
@@ -139,7 +153,7 @@ class _Surveyor:
         return Run(
             name,
             self._begin,
-            self._scope,
+            job,
             span,
             start,
             end,
@@ -158,7 +172,7 @@ class _Surveyor:
         self._begin = begin
         self._step_s = begin.tick_ms * ticks_a_step(begin.tick_ms) / 1000
         self._readings = Readings(begin.tick_ms)
-        self._books = Books(self._scope.job, self._settings.goals.effective_util, self._step_s, self._pictures)
+        self._books = Books(self._job, self._settings.goals.effective_util, self._step_s, self._pictures)
 
     def _see(self, item: Item) -> None:
         if isinstance(item, Begin):
@@ -190,7 +204,8 @@ class _Surveyor:
         if self._first == math.inf:
             return Span()
         if self._span is None:
-            self._span = self._scope.span(self._first)
+            typed = self._scope.span(self._first - self._shift_s)
+            self._span = Span(typed.start + self._shift_s, typed.end + self._shift_s)
             for item in self._early:
                 self._take(item)
             self._early = []
@@ -210,6 +225,8 @@ class _Surveyor:
         where = f"{name} within {self._scope}" if str(self._scope) else name
         others = sorted(self._books.other_jobs, key=natural_key)
         offer = f"its jobs are {listed(others, 12)}" if others else "no job ran there"
+        if isinstance(self._source, Masked):
+            offer = "a report without --anonymize lists its jobs"
         return f"there is no job {self._scope.job} in {where}: {offer}"
 
 

@@ -144,10 +144,10 @@ class Canvas:
             self.add("path", d=outline, fill="none", stroke=line.colour, **style)
 
 
-def even_ticks(top: float) -> list[float]:
+def even_ticks(top: float, most: int = 4) -> list[float]:
     """Round numbers from zero to `top` or just past it."""
-    magnitude = 10.0 ** math.floor(math.log10(top / 4))
-    step = next(each * magnitude for each in (1, 2, 2.5, 5, 10) if each * magnitude * 4 >= top * (1 - 1e-6))
+    magnitude = 10.0 ** math.floor(math.log10(top / most))
+    step = next(each * magnitude for each in (1, 2, 2.5, 5, 10) if each * magnitude * most >= top * (1 - 1e-6))
     return [step * number for number in range(math.ceil(top / step - 1e-6) + 1)]
 
 

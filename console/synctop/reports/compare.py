@@ -1,0 +1,182 @@
+"""What changed between two runs, as plain data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from synctop import __version__
+from synctop.arrays import Floats
+from synctop.reports.accounts import Extra
+from synctop.reports.document import SCHEMA, Data, bases, particulars
+from synctop.reports.figures import Figures, energy_wh, indices, rates
+from synctop.reports.inference import LEVEL, Difference, Estimate, bootstrap, difference, holm
+from synctop.reports.steady import Steady, steady_part
+from synctop.reports.survey import Run
+from synctop.settings import Settings
+from synctop.text import counted, listed
+from synctop.times import spoken
+
+LEAST_S = 120
+_LEAST_CYCLES = 5
+_EQUAL_BLOCKS = 8
+# Only these can make a regression. The rest explain them: a job that steps more also waits for data more.
+_OUTCOMES = (
+    "effective_util_pct",
+    "energy_per_productive_hour_wh",
+    "tokens_per_s",
+    "joules_per_token",
+    "cost_per_billion_tokens",
+)
+_HIGH_IS_GOOD = ("effective_util_pct", "tokens_per_s", "ci", "eci")
+# These rise with useful work and with spinning alike, so neither direction is a gain.
+_NEUTRAL = ("util_mean_pct", "reported_util_pct", "power_mean_w", "energy_wh")
+_SHARES = ("ci", "di", "wpi", "hcl", "fii", "eci")
+_LEAST_SHARE_THAT_MATTERS = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    name: str
+    run: Run
+    steady: Steady
+    blocks: Floats  # [block, row]; a single one if the run is too short
+    cycles: int
+
+    @property
+    def too_short(self) -> bool:
+        return len(self.blocks) == 1
+
+    @property
+    def seconds(self) -> float:
+        return float(self.blocks[:, Extra.SECONDS].sum())
+
+
+def comparison(before: Run, after: Run, settings: Settings) -> Data:
+    sides = _blocked("before", before), _blocked("after", after)
+    common_s = min(side.seconds for side in sides)
+
+    def figures(sums: Floats) -> Figures:
+        known = rates(sums, settings.costs)
+        return {**known, "energy_wh": energy_wh(sums, common_s), **indices(sums)}
+
+    old, new = (bootstrap(side.blocks, figures) for side in sides)
+    differences = {name: found for name in old if name in new and (found := difference(old[name], new[name]))}
+    # A figure that is the same constant in both runs is no test, and must not make the others' harder.
+    tested = {name: each.p_value for name, each in differences.items() if each.high > each.low or each.p_value < 1}
+    adjusted = holm(tested)
+    kpis = {
+        name: _row(name, old.get(name), new.get(name), differences.get(name), adjusted.get(name, 1.0))
+        for name in figures(sides[0].blocks.sum(0))
+    }
+    return {
+        "schema": SCHEMA,
+        "release": __version__,
+        "simulated": before.begin.simulated or after.begin.simulated,
+        "verdict": _overall(kpis),
+        "regressions": [name for name in _OUTCOMES if kpis[name]["verdict"] == "worse"],
+        "improvements": [name for name in _OUTCOMES if kpis[name]["verdict"] == "better"],
+        "approximate": any(side.cycles < _LEAST_CYCLES for side in sides),
+        "cautions": [*_too_short(*sides), *_unlike(*sides)],
+        **{side.name: _particulars(side) for side in sides},
+        "kpis": kpis,
+        "costs": settings.costs.model_dump(),
+    }
+
+
+def _blocked(name: str, run: Run) -> _Side:
+    """Blocks hold whole checkpoint cycles, so that where they are cut adds no variance. Fewer and longer is safer."""
+    steady = steady_part(run)
+    seconds = steady.seconds
+    cycles = int(seconds // steady.cycle_s) if steady.cycle_s else 0
+    edges: Floats = np.linspace(0, seconds, _EQUAL_BLOCKS + 1)
+    if seconds < LEAST_S or len(steady.bins) < _EQUAL_BLOCKS:
+        edges = np.array([0, seconds])
+    elif steady.cycle_s and cycles >= _LEAST_CYCLES:
+        count = cycles // max(cycles // _EQUAL_BLOCKS, 1)
+        edges = seconds - np.round(np.linspace(cycles, 0, count + 1)) * steady.cycle_s
+    return _Side(name, run, steady, steady.between(edges), cycles)
+
+
+def _row(name: str, before: Estimate | None, after: Estimate | None, found: Difference | None, p: float) -> Data:
+    change = after.value - before.value if before and after else None
+    significant = found is not None and p < LEVEL
+    verdict = "unknown" if found is None else "unchanged"
+    if before and change and significant:
+        verdict = _direction(name, change) if abs(change) >= _least_that_matters(name, before.value) else "negligible"
+    return {
+        "before": before and before.value,
+        "after": after and after.value,
+        "change": change,
+        "ci95": found and [found.low, found.high],
+        "significant": significant,
+        "p_value": found and p,
+        "effect_size": found and found.effect_size,
+        "verdict": verdict,
+    }
+
+
+def _direction(name: str, change: float) -> str:
+    if name in _NEUTRAL:
+        return "higher" if change > 0 else "lower"
+    return "better" if (change > 0) == (name in _HIGH_IS_GOOD) else "worse"
+
+
+def _least_that_matters(name: str, before: float) -> float:
+    """Long runs can prove a change of no consequence, and that should not fail anybody's build."""
+    if name.endswith("_gpus"):
+        return max(0.1, _LEAST_SHARE_THAT_MATTERS * before)
+    return _LEAST_SHARE_THAT_MATTERS * (100 if name.endswith("_pct") else 1 if name in _SHARES else abs(before))
+
+
+def _overall(kpis: dict[str, Data]) -> str:
+    verdicts = {kpis[name]["verdict"] for name in _OUTCOMES}
+    if verdicts >= {"better", "worse"}:
+        return "mixed"
+    if moved := verdicts & {"better", "worse"}:
+        return str(moved.pop())
+    return "unknown" if kpis["effective_util_pct"]["verdict"] == "unknown" else "unchanged"
+
+
+def _particulars(side: _Side) -> Data:
+    return {
+        **particulars(side.run),
+        "warmup_s": side.steady.warmup_s,
+        "compared_s": side.seconds,
+        "checkpoint_period_s": side.steady.cycle_s,
+        "cycles": side.cycles,
+        "blocks": len(side.blocks),
+    }
+
+
+def _too_short(*sides: _Side) -> Iterator[str]:
+    for side in sides:
+        if side.too_short:
+            needed = spoken(max(LEAST_S, _EQUAL_BLOCKS * side.run.begin.tick_ms / 1000))
+            left = spoken(side.steady.seconds)
+            yield f"The run {side.name} is too short to judge: {left} is left after warm-up, and it takes {needed}."
+        elif side.cycles < _LEAST_CYCLES:
+            held = counted(side.cycles, "whole checkpoint cycle") if side.steady.cycle_s else "no checkpoint cycle"
+            yield f"The run {side.name} shows {held}. With fewer than five, the intervals are approximate."
+
+
+def _unlike(before: _Side, after: _Side) -> Iterator[str]:
+    old, new = particulars(before.run), particulars(after.run)
+    facts = {
+        "GPU counts": [f"{each['gpus']:,}" for each in (old, new)],
+        "GPU models": [listed(each["models"]) for each in (old, new)],
+        "measures of work": [next(iter(bases(side.run)), "") for side in (before, after)],
+        "origins": ["simulated" if each["simulated"] else "measured" for each in (old, new)],
+    }
+    for what, values in (
+        ("sample intervals", (old["interval_s"], new["interval_s"])),
+        ("lengths", (before.seconds, after.seconds)),
+    ):
+        if max(values) > 3 * min(values):
+            facts[what] = [spoken(value) for value in values]
+    for what, (was, now) in facts.items():
+        if was and now and was != now:
+            yield f"The runs are unlike, which may itself explain a change: their {what} are {was} and {now}."
+    for side in (before, after):
+        if (unknown := side.run.books.whole.tally.ledger["unknown"] or 0) > 0.2:
+            yield f"In the run {side.name}, {unknown:.0%} of GPU time has no readings."

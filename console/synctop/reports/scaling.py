@@ -1,0 +1,119 @@
+"""How throughput grows with the number of GPUs, as plain data."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from synctop import __version__
+from synctop.analysis.tally import ROWS, State, Sum, Tally
+from synctop.errors import UserError
+from synctop.reports.accounts import Extra
+from synctop.reports.document import SCHEMA, Data, particulars
+from synctop.reports.figures import cost
+from synctop.reports.steady import steady_part
+from synctop.reports.survey import Run
+from synctop.settings import Settings
+from synctop.text import listed
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One run after its warm-up."""
+
+    particulars: Data
+    gpus: int
+    throughput: float  # tokens, or the user's own units, a second
+    power_w: float | None
+    effective_util: float | None
+    jobs: int
+
+
+def measured(run: Run, name: str, throughput: float | None) -> Measurement:
+    """`name` is for errors. `throughput` is the user's figure, in place of tokens."""
+    steady = steady_part(run)
+    sums = steady.bins.sum(0)
+    tally, jobs = Tally(sums[:ROWS]), list(run.books.jobs.values())
+    if throughput is None:
+        if not sums[Extra.TOKENS] > 0:
+            raise UserError(
+                f"{name} counts no tokens, and utilisation is no measure of throughput:"
+                " add --throughput, with a figure for each run"
+            )
+        throughput, gpus, power_w = (
+            float(sums[row] / sums[Extra.TOKEN_SECONDS]) for row in (Extra.TOKENS, Extra.TOKEN_GPU_S, Extra.TOKEN_J)
+        )
+        jobs = [job for job in jobs if job.sums[Extra.TOKENS]]
+    elif tally.allocated_s:
+        # The most at once, so that a node that starts late or drops samples does not make the run look smaller.
+        gpus = float((steady.bins[:, : State.UNALLOCATED].sum(1) / steady.bins[:, Extra.SECONDS]).max())
+        power_w = gpus * float(sums[Sum.PRODUCTIVE_ENERGY_J] + sums[Extra.WASTED_J]) / tally.allocated_s
+    else:
+        raise UserError(f"{name} shows no GPU in use")
+    return Measurement(
+        particulars(run), max(round(gpus), 1), throughput, power_w or None, tally.effective_util, len(jobs)
+    )
+
+
+def scaling(runs: Sequence[Measurement], tokens: bool, baseline: float | None, settings: Settings) -> Data:
+    """`baseline` is one GPU's throughput at 100%. Without it, the smallest run stands at 100%."""
+    counts = sorted({run.gpus for run in runs})
+    if len(counts) < 2:
+        raise UserError(f"scaling needs runs of two sizes or more, and all of these use {counts[0]:,} GPUs")
+    groups = [[run for run in runs if run.gpus == count] for count in counts]
+    per_gpu = baseline or statistics.fmean(run.throughput for run in groups[0]) / counts[0]
+    sizes = [_size(group, per_gpu, settings) for group in groups]
+    floor_pct = 100 * settings.goals.scaling_efficiency
+    return {
+        "schema": SCHEMA,
+        "release": __version__,
+        "simulated": any(run.particulars["simulated"] for run in runs),
+        "unit": "token" if tokens else "unit",
+        "baseline": {"gpus": None if baseline else counts[0], "throughput_per_gpu": per_gpu},
+        "floor_pct": floor_pct,
+        "knee": _knee(sizes, floor_pct),
+        "cautions": list(_cautions(runs)),
+        "sizes": sizes,
+        "costs": settings.costs.model_dump(),
+    }
+
+
+def _size(runs: list[Measurement], per_gpu: float, settings: Settings) -> Data:
+    gpus, throughput = runs[0].gpus, statistics.fmean(run.throughput for run in runs)
+    power_w, work = _mean([run.power_w for run in runs]), _mean([run.effective_util for run in runs])
+    joules = None if power_w is None else power_w / throughput
+    return {
+        "gpus": gpus,
+        "throughput": throughput,
+        "efficiency_pct": 100 * throughput / (gpus * per_gpu),
+        "effective_util_pct": None if work is None else 100 * work,
+        "gpu_seconds_per_unit": gpus / throughput,
+        "joules_per_unit": joules,
+        "cost_per_unit": cost(joules, gpus / throughput, settings.costs),
+        "runs": [{**run.particulars, "throughput": run.throughput} for run in runs],
+    }
+
+
+def _knee(sizes: list[Data], floor_pct: float) -> Data | None:
+    """Where efficiency first falls below the floor."""
+    place = next((place for place, size in enumerate(sizes) if size["efficiency_pct"] < floor_pct - 1e-9), None)
+    if place is None:
+        return None
+    if place == 0:
+        return {"last_above": None, "first_below": sizes[0]["gpus"], "gpus": None}
+    above, below = sizes[place - 1 : place + 1]
+    way = (above["efficiency_pct"] - floor_pct) / (above["efficiency_pct"] - below["efficiency_pct"])
+    crossing = above["gpus"] * math.pow(below["gpus"] / above["gpus"], way)
+    return {"last_above": above["gpus"], "first_below": below["gpus"], "gpus": round(crossing)}
+
+
+def _cautions(runs: Sequence[Measurement]) -> Iterator[str]:
+    if len(models := sorted({model for run in runs for model in run.particulars["models"]})) > 1:
+        yield f"The runs use different GPUs ({listed(models)}), so size is not all that differs."
+    if shared := [run.particulars["source"] for run in runs if run.jobs > 1]:
+        yield f"Several jobs were counted together in {listed(shared)}."
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None

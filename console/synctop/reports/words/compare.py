@@ -1,0 +1,113 @@
+"""The page of `synctop compare`."""
+
+from synctop.reports.document import Data
+from synctop.reports.page import Block, Bullets, Page, Picture, Section, Table, Tile
+from synctop.reports.words.method import ANONYMIZED
+from synctop.reports.words.terms import DASH, TERMS, described, written
+from synctop.text import counted
+from synctop.times import spoken
+
+_LEADING = ("effective_util_pct", "energy_per_productive_hour_wh", "tokens_per_s", "ci")
+_VERDICTS = {"unchanged": "no clear change", "negligible": "too small to matter", "unknown": "cannot tell"}
+_OPENINGS = {
+    "better": "It got better",
+    "worse": "It got worse",
+    "mixed": "The result is mixed",
+    "unchanged": "No clear gain or loss",
+}
+_TONES = {"better": "good", "worse": "bad"}
+_METHOD = (
+    "Readings that are close in time, or from GPUs of one job, move together and are not separate evidence. So each run"
+    " is cut into a few long blocks of time, with all GPUs together, and whole blocks are resampled.",
+    "The 95% interval is for each change taken alone. The verdict is stricter: it allows for how many figures were"
+    " tested (Holm's method), so an interval can leave out zero and still give no clear change.",
+    "The overall verdict goes by useful work, its energy, and tokens. The other figures explain those.",
+    "The effect size is the change in standard deviations of one block's value.",
+    "No clear change does not mean no change: any amount within the interval would fit these data.",
+    "This shows that two runs differ, and not why. Other nodes, neighbours or data can make a difference too.",
+)
+
+
+def compare_page(data: Data, picture: Picture | None) -> Page:
+    kpis, currency = data["kpis"], data["costs"]["currency"]
+    tiles = [
+        Tile(
+            TERMS[name].label,
+            written(kpis[name]["after"], TERMS[name].unit),
+            f"was {written(kpis[name]['before'], TERMS[name].unit)}: {_verdict(kpis[name])}",
+        )
+        for name in _LEADING
+        if kpis[name]["change"] is not None
+    ]
+    names = sorted(kpis, key=lambda name: (TERMS[name].unit == "index", name not in _LEADING))
+    known = [name for name in names if kpis[name]["before"] is not None or kpis[name]["after"] is not None]
+    interval = "Approximate 95% interval" if data["approximate"] else "95% interval"
+    table = Table(
+        "",
+        ("Figure", "Before", "After", "Change", interval, "Effect size", "Verdict"),
+        [_row(name, kpis[name], currency) for name in known],
+        (0, 6),
+        "Changes in percentages are in points. GPU energy is for the same length of time in both runs.",
+        [_TONES.get(kpis[name]["verdict"], "") for name in known],
+    )
+    changes: list[Block] = [table] * bool(known)
+    sections = [
+        Section("Read with care", [Bullets("", data["cautions"])] * bool(data["cautions"])),
+        Section("What changed", [*changes, picture] if picture else changes),
+        Section(
+            "Method and limits", [Bullets("", [*(_blocks(side, data[side]) for side in ("before", "after")), *_METHOD])]
+        ),
+    ]
+    subtitles = [
+        f"{side.capitalize()}: {data[side]['source']}. {described(data[side])}" for side in ("before", "after")
+    ]
+    subtitles += [ANONYMIZED] * data["before"]["anonymized"]
+    return Page("GPU report: before and after", subtitles, data["simulated"], _headline(data), tiles, sections)
+
+
+def _headline(data: Data) -> str:
+    if data["verdict"] == "unknown":
+        return "These runs cannot show whether anything changed."
+    moved = [*data["regressions"][:1], *data["improvements"][:1]] or ["effective_util_pct"]
+    return f"{_OPENINGS[data['verdict']]}: {', but '.join(_course(name, data) for name in moved)}."
+
+
+def _course(name: str, data: Data) -> str:
+    row, term = data["kpis"][name], TERMS[name]
+    before, after = (written(row[side], term.unit, data["costs"]["currency"]) for side in ("before", "after"))
+    verb = ("rose" if row["change"] > 0 else "fell") if row["verdict"] in _TONES else "went"
+    if name == "effective_util_pct":
+        return f"useful work {verb} from {before} to {after} of allocated time"
+    return f"{term.label[0].lower()}{term.label[1:]} {verb} from {before} to {after}"
+
+
+def _row(name: str, row: Data, currency: str) -> tuple[str, ...]:
+    unit = TERMS[name].unit
+    interval = " to ".join(_signed(end, unit, currency) for end in row["ci95"]) if row["ci95"] else DASH
+    return (
+        TERMS[name].label,
+        *(written(row[side], unit, currency) for side in ("before", "after")),
+        _signed(row["change"], unit, currency),
+        interval,
+        _signed(row["effect_size"], "%", currency),
+        _verdict(row),
+    )
+
+
+def _signed(value: float | None, unit: str, currency: str) -> str:
+    if value is None:
+        return DASH
+    size = written(abs(value), unit, currency).removesuffix("%")
+    return size if not any(digit in size for digit in "123456789") else f"{'+' if value > 0 else '-'}{size}"
+
+
+def _verdict(row: Data) -> str:
+    return str(_VERDICTS.get(row["verdict"], row["verdict"]))
+
+
+def _blocks(side: str, run: Data) -> str:
+    cut = counted(run["blocks"], "block")
+    if run["checkpoint_period_s"]:
+        cut += f"; it saves a checkpoint every {spoken(run['checkpoint_period_s'])}"
+    left_out = f"{spoken(run['warmup_s'])} of warm-up was left out"
+    return f"From the run {side}, {left_out}, and {spoken(run['compared_s'])} was compared in {cut}."
