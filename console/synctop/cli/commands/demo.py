@@ -1,0 +1,82 @@
+"""`synctop demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from synctop.cli.options import Force, Inputs, with_inputs
+from synctop.cli.output import notice, replacing
+from synctop.errors import UserError
+from synctop.simulator.setup import DEFAULT_SCENARIO, Setup
+from synctop.text import counted
+from synctop.times import parse_duration, spoken
+from synctop.ui.terminal import require_terminal
+
+if TYPE_CHECKING:
+    from synctop.settings import Settings
+
+
+@with_inputs()
+def command(
+    inputs: Inputs,
+    scenario: Annotated[str, typer.Argument(metavar="[SCENARIO]", help="--list names them.")] = DEFAULT_SCENARIO,
+    nodes: Annotated[int, typer.Option(metavar="N", help="How many nodes, of 8 GPUs each.")] = Setup.nodes,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives another cluster.")] = Setup.seed,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write a recording, and open no screen.")
+    ] = None,
+    duration: Annotated[str | None, typer.Option(metavar="D", help="The recording's length (20m).")] = None,
+    list_scenarios: Annotated[bool, typer.Option("--list", help="List the scenarios.")] = False,
+    force: Force = False,
+) -> None:
+    """Open the console on a simulated cluster.
+
+    Example: synctop demo hang --nodes 64
+    """
+    if list_scenarios:
+        _list_scenarios()
+        return
+    if duration is not None and output is None:
+        raise UserError("--duration is the length of a recording: add -o FILE")
+    duration_s = Setup.duration_s if duration is None else parse_duration(duration)
+    setup = Setup(scenario, nodes, seed, inputs.interval_s or Setup.interval_s, duration_s)
+    if output is None:
+        _show(setup, inputs.settings)
+    else:
+        _write(setup, output, force)
+
+
+def _list_scenarios() -> None:
+    from synctop.simulator.scenarios import HARMLESS, SCENARIOS
+
+    width = max(map(len, SCENARIOS))
+    for title, harmless in (("Faults", False), ("Harmless look-alikes, which should raise no warning", True)):
+        print(f"{title}:")
+        for name, scenario in SCENARIOS.items():
+            if (name in HARMLESS) == harmless:
+                print(f"  {name:{width}}  {scenario.description}")
+
+
+def _show(setup: Setup, settings: "Settings") -> None:
+    from synctop.simulator.source import Demo
+    from synctop.ui.session import Session
+
+    source = Demo(setup)
+    require_terminal("synctop demo -o demo.synctop, and then synctop report demo.synctop")
+    with Session(source, settings, live=True) as session:
+        from synctop.ui.launch import run_console
+
+        run_console(session)
+
+
+def _write(setup: Setup, output: Path, force: bool) -> None:
+    from synctop.cli.progress import progress_bar
+    from synctop.recording import RecordingWriter
+    from synctop.simulator.source import Simulation
+
+    source = Simulation(setup)
+    with replacing(output, force) as draft, progress_bar(source, "Simulating"), RecordingWriter(draft) as writer:
+        for item in source:
+            writer.write(item)
+    notice(f"wrote {spoken(setup.duration_s)} of {counted(setup.nodes, 'simulated node')} to {output}")

@@ -1,0 +1,55 @@
+"""`synctop replay`."""
+
+import math
+import shlex
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from synctop.cli.options import Files, From, Inputs, To, with_inputs
+from synctop.cli.progress import progress_bar
+from synctop.times import parse_moment
+from synctop.ui.terminal import has_terminal, require_terminal
+
+if TYPE_CHECKING:
+    from synctop.ui.session import Session
+
+_PATIENCE_S = 2
+
+
+@with_inputs(files=True)
+def command(
+    inputs: Inputs,
+    files: Files,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep reading a file that is still being written.")] = False,
+    start: From = None,
+    end: To = None,
+) -> None:
+    """Open the console on recordings or logs.
+
+    Example: synctop replay night.synctop --from 03:10
+    """
+    from synctop.ui.session import Session
+
+    for moment in filter(None, (start, end)):
+        parse_moment(moment, time.time())
+    settings, source = inputs.settings, inputs.open_files(files, start, end, follow)
+    if any(word.startswith("prometheus+") for word in files):
+        start = end = None  # they have chosen what is fetched
+    with Session(source, settings, live=False, follow=follow, start=start, end=end) as session:
+        with progress_bar(source, "Reading"):
+            _await_readings(session, math.inf if has_terminal() and not follow else _PATIENCE_S)
+        require_terminal(f"synctop report {shlex.join(files[:1])}" + " ..." * (len(files) > 1))
+        from synctop.ui.launch import run_console
+
+        run_console(session)
+
+
+def _await_readings(session: "Session", patience_s: float) -> None:
+    """So that a bad file gets a message, and not a screen."""
+    deadline = time.monotonic() + patience_s
+    while session.span is None and time.monotonic() < deadline and not session.engine.finished.wait(0.02):
+        pass
+    if session.span is None and (failure := session.failure):
+        raise failure

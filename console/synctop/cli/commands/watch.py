@@ -1,0 +1,40 @@
+"""`synctop watch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from synctop.cli.commands.serve import Alertmanagers, Webhooks
+from synctop.cli.options import Force, Inputs, Targets, with_inputs
+from synctop.ui.terminal import require_terminal
+
+
+@with_inputs(live=True)
+def command(
+    inputs: Inputs,
+    targets: Targets,
+    record: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write a recording, or a folder/ of rotating ones.")
+    ] = None,
+    alertmanager: Alertmanagers = None,
+    webhook: Webhooks = None,
+    force: Force = False,
+) -> None:
+    """Open the console on a live cluster.
+
+    Example: synctop watch 'gpu[001-064]' --record night.synctop
+    """
+    from synctop.alerts.pager import open_pager
+    from synctop.recording import open_recorder
+    from synctop.ui.session import Session
+
+    settings, source = inputs.settings, inputs.open_targets(targets)
+    require_terminal("synctop check for a verdict, or synctop record and then synctop report")
+    with open_pager(settings.alerts, alertmanager, webhook) as pager:
+        recorder = open_recorder(Path(record), settings.recording, force, record.endswith("/")) if record else None
+        past_s = inputs.live.history_s
+        with Session(source, settings, live=True, past_s=past_s, recorder=recorder, pager=pager) as session:
+            from synctop.ui.launch import run_console
+
+            run_console(session)

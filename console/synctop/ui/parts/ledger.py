@@ -1,0 +1,80 @@
+"""How GPU time is spent, as a bar and in words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from synctop.analysis.tally import State, Tally
+from synctop.text import counted
+from synctop.ui import words
+from synctop.ui.canvas import Box, Words
+from synctop.ui.theme import Ink, Look, Span
+
+
+class Share(NamedTuple):
+    name: str
+    texture: str
+    letter: str  # in ASCII, and for a single GPU
+    ink: Ink
+    meaning: str
+
+
+SHARES = {
+    State.PRODUCTIVE: Share("working", "█", "#", Ink.WORK, "doing useful computing"),
+    State.DATA_WAIT: Share("data wait", "▒", "d", Ink.SLOW, "waiting for input"),
+    State.SYNC_WAIT: Share("sync wait", "▓", "s", Ink.WAIT, "spinning while it waits for another rank"),
+    State.CHECKPOINT: Share("checkpoint", "▚", "c", Ink.STORAGE, "paused while its job saves"),
+    State.RESTART: Share("restart", "▄", "r", Ink.FABRIC, "waiting for its job to start or restart"),
+    State.THROTTLED: Share("throttled", "▀", "t", Ink.CULPRIT, "held to a lower clock than its peers"),
+    State.IDLE: Share("idle", "░", "i", Ink.IDLE, "allocated, and given nothing to do"),
+    State.UNALLOCATED: Share("free", "·", ".", Ink.FAINT, "held by no job"),
+    State.UNKNOWN: Share("no data", "-", "-", Ink.FAINT, "not being measured"),
+}
+_WORTH_NAMING = 0.005
+
+
+def state_name(state: int) -> Span:
+    share = SHARES[State(state)]
+    return share.name, share.ink
+
+
+def ledger_bar(look: Look, tally: Tally, width: int) -> list[Words]:
+    if not tally.total_s > 0:
+        return [(words.DASH, Ink.FAINT)]
+    states = _in_order(tally)
+    ends = np.rint(np.cumsum([tally[state] for state in states]) / tally.total_s * width).astype(int)
+    cells = np.diff(ends, prepend=0).tolist()
+    return [(_texture(look, s, "▆") * count, SHARES[s].ink) for s, count in zip(states, cells, strict=True)]
+
+
+def draw_ledger(box: Box, tally: Tally, gpus: int) -> None:
+    """Takes two lines off the top. Shares are of allocated time, so that "working" is the effective utilisation."""
+    look = box.canvas.look
+    box.say(*ledger_bar(look, tally, box.width))
+    phrases: list[list[Words]] = []
+    for state in _in_order(tally):
+        sign, name = (_texture(look, state, "■"), SHARES[state].ink), SHARES[state].name
+        if state < State.UNALLOCATED and (share := tally.of_allocated(state) or 0) >= _WORTH_NAMING:
+            phrases.append([sign, f" {name} {words.percent(share)}"])
+        elif state >= State.UNALLOCATED and tally[state] and (count := round(tally[state] / tally.total_s * gpus)):
+            phrases.append([sign, f" {name}: {counted(count, 'GPU')}"])
+    box.top().flow(phrases, gap=2)
+
+
+def main_loss(tally: Tally) -> Words:
+    """For example "sync wait 31%", of allocated time."""
+    state = max(list(State)[State.DATA_WAIT : State.UNALLOCATED], key=tally.__getitem__)
+    share = tally.of_allocated(state) or 0
+    return f"{SHARES[state].name} {words.percent(share)}" if share >= 2 * _WORTH_NAMING else words.DASH
+
+
+def _in_order(tally: Tally) -> list[State]:
+    """Work, then the losses by size. The legend keeps the bar's order, so it can be matched without colour."""
+    losses = sorted(list(State)[State.DATA_WAIT : State.UNALLOCATED], key=lambda state: -round(tally[state]))
+    return [State.PRODUCTIVE, *losses, State.UNALLOCATED, State.UNKNOWN]
+
+
+def _texture(look: Look, state: State, solid: str) -> str:
+    if look.ascii:
+        return SHARES[state].letter
+    return solid if look.colours == 256 and state < State.UNALLOCATED else SHARES[state].texture

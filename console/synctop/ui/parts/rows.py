@@ -1,0 +1,133 @@
+"""The rows of a heatmap: nodes or GPUs, grouped by job. A merged row shows its worst member, never an average."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from synctop.analysis.results import SEVERITIES, Incident
+from synctop.analysis.tally import State
+from synctop.arrays import Floats, Ints
+from synctop.text import natural_key
+from synctop.timeline.inventory import Member
+from synctop.ui.canvas import Box
+from synctop.ui.place import Ref
+from synctop.ui.scene import Scene
+from synctop.ui.theme import LEVELS, Ink
+
+_FREE, _UNHEARD, _OTHERS = -1, -2, -3
+_GROUP_NAMES = {_FREE: "free", _UNHEARD: "no data", _OTHERS: "others"}
+# Badness is a share lost, up to 1. These rank above any share.
+_SILENT, _BLAMED = 2, 3
+_TALLEST_ROW = 5
+_LONGEST_NAME = 16
+
+
+@dataclass(frozen=True)
+class Row:
+    slot: int
+    member: Member
+    group: str  # a job, or what its members have in common
+    leads: bool  # it is the first of its group
+    hides: int  # how many others it stands for
+    incident: Incident | None  # in which it is a culprit
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("gpu" if self.member.name else "node", self.member.label)
+
+
+def plan_rows(scene: Scene, room: int, badness: Floats, by_gpu: bool) -> list[Row]:
+    """`badness` is by slot. It is rounded, so that noise among equals does not change the row's face."""
+    slots, members = (scene.gpus, scene.inventory.gpus) if by_gpu else (scene.nodes, scene.inventory.nodes)
+    blamed = {slot: incident for slot in slots.tolist() if (incident := _blame(scene, members[slot]))}
+    scores = np.round(np.clip(np.nan_to_num(badness), 0, 1) * 10) / 10
+    scores[[slot for slot in slots.tolist() if scene.conditions[members[slot].node_slot] != "up"]] = _SILENT
+    for slot, incident in blamed.items():
+        scores[slot] = _BLAMED + SEVERITIES.index(incident.severity)
+    groups = _groups(scene, slots, by_gpu, room)
+    rows = []
+    for (group, held), quota in zip(groups, _quotas(groups, room), strict=True):
+        name = _GROUP_NAMES.get(group) or scene.all_jobs[group].job
+        for number, merged in enumerate(_merged(held, scores, quota)):
+            worst = int(merged[scores[merged].argmax()])
+            rows.append(Row(worst, members[worst], name, number == 0, len(merged) - 1, blamed.get(worst)))
+    return rows
+
+
+def row_height(rows: Sequence[Row], room: int) -> int:
+    return max(1, min(room // max(len(rows), 1), _TALLEST_ROW))
+
+
+class Labels:
+    """The left edge of a heatmap: job, mark, name, and how many more the row stands for."""
+
+    def __init__(self, box: Box, scene: Scene, rows: Sequence[Row]) -> None:
+        self._one_node = len(scene.nodes) == 1
+        longest = min(_LONGEST_NAME, box.width // 6)
+        self._group = min(max((box.measure(row.group) for row in rows), default=0), longest)
+        self._name = min(max((box.measure(self.name(row)) for row in rows), default=0), longest + 4)
+        self._more = max((len(f"+{row.hides}") + 1 for row in rows if row.hides), default=0)
+        self.width = self._group + 3 + self._name + self._more + 1
+
+    def name(self, row: Row) -> str:
+        return f"GPU {row.member.name}" if row.member.name and self._one_node else row.member.label
+
+    def draw(self, box: Box, row: Row, selected: bool) -> None:
+        """Takes its part off the left of the row."""
+        box.on_click("select", row.ref)
+        line = box.left(self.width).bottom()
+        line.left(self._group, 1).write((row.group * row.leads, Ink.STRONG))
+        mark = LEVELS[row.incident.severity] if row.incident else ("", Ink.TEXT)
+        line.left(1, 1).write(mark)
+        line.left(self._name, 1).write((self.name(row), Ink.CURSOR if selected else mark[1]))
+        line.write((f"+{row.hides}" * bool(row.hides), Ink.FAINT))
+
+
+def _blame(scene: Scene, member: Member) -> Incident | None:
+    """A GPU shares its node's blame only if the incident names no GPU."""
+    of_node = scene.blamed.get(member.node)
+    return scene.blamed.get(member.label) or (of_node if of_node and not of_node.gpus else None)
+
+
+def _groups(scene: Scene, slots: Ints, by_gpu: bool, room: int) -> list[tuple[int, Ints]]:
+    """Jobs in trouble come first, then the large ones. Waste changes too often to make a steady order."""
+    if by_gpu:
+        jobs, unknown = scene.gpu_job, scene.gpu_state == State.UNKNOWN
+    else:
+        jobs = scene.node_job
+        unknown = ~(scene.inventory.gpus_by_node.max((scene.gpu_state != State.UNKNOWN).astype(float)) > 0)
+    labels = np.where((jobs < 0) & unknown, _UNHEARD, jobs)[slots]
+    troubled = {i.job: SEVERITIES.index(i.severity) + 1 for i in reversed(scene.open_incidents)}
+
+    def order(group: tuple[int, Ints]) -> tuple[object, ...]:
+        if (job := scene.job_at(group[0])) is None:
+            return (1, group[0]) if group[0] == _FREE else (0, -1.5)
+        return 0, -troubled.get(job.job, 0), -len(group[1]), natural_key(job.job)
+
+    groups = sorted(((label, slots[labels == label]) for label in np.unique(labels).tolist()), key=order)
+    # Each job needs a row. Leave some over, so that a large job's culprit is not its only face.
+    most = room if len(slots) <= room else max(room * 3 // 4, min(room, 4))
+    if len(groups) > most > 0:
+        groups[most - 1 :] = [(_OTHERS, np.concatenate([held for _, held in groups[most - 1 :]]))]
+    return groups
+
+
+def _quotas(groups: Sequence[tuple[int, Ints]], room: int) -> list[int]:
+    sizes = np.array([len(held) for _, held in groups])
+    if sizes.sum() <= room:
+        return [len(held) for _, held in groups]
+    claims = np.array([0.01 if group == _FREE else len(held) ** 0.7 for group, held in groups])
+    quotas = np.ones(len(groups), int)
+    for _ in range(room - len(groups)):
+        quotas[np.where(quotas < sizes, claims / quotas, -1).argmax()] += 1
+    return [int(quota) for quota in quotas]
+
+
+def _merged(slots: Ints, scores: Floats, quota: int) -> list[Ints]:
+    """Culprits get rows of their own, at the top, for as long as one is left for the rest."""
+    if len(slots) <= quota:
+        return list(slots[:, np.newaxis])
+    worst = slots[np.argsort(-scores[slots], kind="stable")[: min(quota - 1, (quota + 1) // 2)]]
+    alone = worst[scores[worst] >= _SILENT]
+    return [*alone[:, np.newaxis], *np.array_split(slots[~np.isin(slots, alone)], quota - len(alone))]

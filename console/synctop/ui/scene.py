@@ -1,0 +1,229 @@
+"""One moment of the cluster, filtered and arranged the way that views ask for it."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from synctop.analysis.results import Incident, JobSummary
+from synctop.analysis.tally import ROWS, State
+from synctop.arrays import Floats, Ints, Mask, ratio
+from synctop.errors import UserError
+from synctop.hostlist import expand
+from synctop.text import natural_key
+from synctop.timeline.inventory import Member
+from synctop.timeline.timeline import ticks_a_step
+from synctop.ui.session import Session
+
+ZOOMS_S = (60, 120, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
+_USUAL_ZOOM_S = 600
+_FEWEST_TICKS = 60
+_FEW_GPUS = 16
+_MOST_REMEMBERED = 32
+T = TypeVar("T")
+
+
+class Scene:
+    def __init__(self, session: Session, time: float | None, filter: str = "", zoom_s: float | None = None) -> None:
+        self.session, self.history, self.filter = session, session.history, filter
+        self.span = session.span
+        past_the_end = self.span and self.history.span and self.span[1] < self.history.span[1]
+        self.snapshot = self.history.at(self.span[1] if time is None and self.span and past_the_end else time)
+        self.inventory, self.diagnosis = self.snapshot.inventory, self.snapshot.diagnosis
+        self.time = self.snapshot.time or 0.0
+        self.tick_s = session.begin.tick_ms / 1000
+        self.step_s = self.tick_s * ticks_a_step(session.begin.tick_ms)
+        self.zoom_s = zoom_s or self._fitting_zoom()
+        self._remembered: dict[Hashable, Any] = {}
+
+        diagnosis, gpus = self.diagnosis, len(self.inventory.gpus)
+        self.all_jobs = diagnosis.jobs if diagnosis else ()
+        self.gpu_job = diagnosis.gpu_job if diagnosis else np.full(gpus, -1)
+        self.gpu_state = diagnosis.gpu_state if diagnosis else np.full(gpus, State.UNKNOWN)
+        self.gpu_work = diagnosis.gpu_work if diagnosis else np.full(gpus, np.nan)
+        self.node_tallies = diagnosis.node_tallies if diagnosis else np.zeros((ROWS, len(self.inventory.nodes)))
+
+    @property
+    def analysed_until(self) -> float:
+        """Charts end here: work is known only up to the last step."""
+        return min(self.time, self.diagnosis.time) if self.diagnosis else self.time
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """For what is dear to work out, and changes only with a step of analysis."""
+        if key not in self._remembered:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[key] = compute()
+        value: T = self._remembered[key]
+        return value
+
+    def inherit(self, earlier: "Scene") -> None:
+        if self._identity == earlier._identity:
+            self._remembered = earlier._remembered
+
+    @property
+    def _identity(self) -> Hashable:
+        return self.analysed_until, self.filter, self.zoom_s, len(self.inventory.nodes), len(self.inventory.gpus)
+
+    def gpu_reading(self, metric: str) -> Floats:
+        return self.snapshot.gpu.get(metric, np.full(len(self.inventory.gpus), np.nan))
+
+    def host_reading(self, metric: str) -> Floats:
+        return self.snapshot.host.get(metric, np.full(len(self.inventory.nodes), np.nan))
+
+    def job_at(self, index: int) -> JobSummary | None:
+        return self.all_jobs[index] if index >= 0 else None
+
+    def gpus_of(self, node: int) -> list[int]:
+        slots = np.flatnonzero(self.inventory.node_of_gpu == node).tolist()
+        return sorted(slots, key=lambda slot: natural_key(self.inventory.gpus[slot].name))
+
+    def gpu_slot(self, label: str) -> int | None:
+        node = self.node_slots.get(label.rpartition(":")[0])
+        slots = () if node is None else self.gpus_of(node)
+        return next((slot for slot in slots if self.inventory.gpus[slot].label == label), None)
+
+    @cached_property
+    def node_slots(self) -> dict[str, int]:
+        return {node.node: slot for slot, node in enumerate(self.inventory.nodes)}
+
+    @cached_property
+    def nodes(self) -> Ints:
+        """The slots that pass the filter, by name."""
+        members = self.inventory.nodes
+        passing = self._named_nodes | (self.inventory.gpus_by_node.max(self._gpu_passes.astype(float)) > 0)
+        slots = [slot for slot in np.flatnonzero(passing).tolist() if self.conditions[slot] != "gone"]
+        return np.array(sorted(slots, key=lambda slot: natural_key(members[slot].node)), int)
+
+    @cached_property
+    def gpus(self) -> Ints:
+        """The slots that pass the filter, by node."""
+        rank = np.full(len(self.inventory.nodes), -1)
+        rank[self.nodes] = np.arange(len(self.nodes))
+        ranks = rank[self.inventory.node_of_gpu]
+        slots = np.flatnonzero(self._gpu_passes & (ranks >= 0))
+        if len(slots) <= _FEW_GPUS:
+            slots = np.array(sorted(slots, key=lambda slot: natural_key(self.inventory.gpus[slot].name)), int)
+        return slots[np.argsort(ranks[slots], kind="stable")]
+
+    @cached_property
+    def jobs(self) -> list[JobSummary]:
+        return [job for job in self.all_jobs if not self.filter or self._gpu_passes[job.gpu_slots].any()]
+
+    @cached_property
+    def open_incidents(self) -> list[Incident]:
+        """Worst first."""
+        return [incident for incident in (self.diagnosis.incidents if self.diagnosis else ()) if self._shows(incident)]
+
+    @cached_property
+    def past_incidents(self) -> list[Incident]:
+        """Latest first."""
+        still_open = {(i.key, i.raised) for i in (self.diagnosis.incidents if self.diagnosis else ())}
+        raised = reversed(self.history.incidents(self.time))
+        return [i for i in raised if (i.key, i.raised) not in still_open and self._shows(i)]
+
+    @cached_property
+    def blamed(self) -> dict[str, Incident]:
+        """The worst open incident of each node and GPU that is a culprit, by its label."""
+        return {name: each for each in reversed(self.open_incidents) for name in (*each.nodes, *each.gpus)}
+
+    @cached_property
+    def conditions(self) -> list[str]:
+        """Of each node: up, connecting, down, stale, gone, drained, or silent if nothing says why it sends nothing."""
+        heard = np.zeros(len(self.inventory.nodes), bool)
+        for values in self.snapshot.host.values():
+            heard |= values == values
+        known = self.gpu_state != State.UNKNOWN
+        for values in self.snapshot.gpu.values():
+            known = known | (values == values)
+        heard[self.inventory.node_of_gpu[known]] = True
+        return [_condition(node, is_heard) for node, is_heard in zip(self.inventory.nodes, heard.tolist(), strict=True)]
+
+    @cached_property
+    def node_job(self) -> Ints:
+        """The most wasteful of the jobs on each node, or -1."""
+        first = -self.inventory.gpus_by_node.max(np.where(self.gpu_job >= 0, -self.gpu_job, np.nan))
+        jobs: Ints = np.nan_to_num(first, nan=-1).astype(int)
+        return jobs
+
+    @cached_property
+    def node_work(self) -> Floats:
+        return self.inventory.gpus_by_node.mean(np.where(self.gpu_state == State.UNALLOCATED, np.nan, self.gpu_work))
+
+    @cached_property
+    def node_loss(self) -> Floats:
+        """The share of its allocated time that each node has lost of late."""
+        tallies = self.node_tallies
+        return ratio(tallies[State.DATA_WAIT : State.UNALLOCATED].sum(0), tallies[: State.UNALLOCATED].sum(0))
+
+    @cached_property
+    def gaps(self) -> list[tuple[float, float, str]]:
+        """Where the record is missing, and why."""
+        return [
+            (event.time_ms / 1000, until_ms / 1000, str(event.data.get("reason") or "nothing was recorded"))
+            for event in self.history.events("gap")
+            if isinstance(until_ms := event.data.get("until_ms"), int | float)
+        ]
+
+    @property
+    def gap(self) -> tuple[float, float, str] | None:
+        return next((gap for gap in reversed(self.gaps) if gap[0] < self.time < gap[1]), None)
+
+    @property
+    def gpu_zoom_s(self) -> float:
+        """Single GPUs are not kept by the minute, so their charts reach less far back."""
+        return min(self.zoom_s, self.session.keep_s or 3600 * self.tick_s)
+
+    @property
+    def by_gpu(self) -> bool:
+        """Whether there are so few GPUs that each deserves a row."""
+        return 0 < len(self.gpus) <= _FEW_GPUS and self.zoom_s == self.gpu_zoom_s and len(self.nodes) <= 4
+
+    @cached_property
+    def _named_nodes(self) -> Mask:
+        if not self.filter:
+            return np.ones(len(self.inventory.nodes), bool)
+        try:
+            listed = set(expand(self.filter))
+        except UserError:
+            listed = set()
+        return np.array(
+            [
+                node.node in listed or self._matches(node.node, node.text("rack"), node.text("partition"))
+                for node in self.inventory.nodes
+            ],
+            bool,
+        )
+
+    @cached_property
+    def _gpu_passes(self) -> Mask:
+        named_jobs = np.array([*(self._matches(job.job, job.user) for job in self.all_jobs), False])
+        passes: Mask = self._named_nodes[self.inventory.node_of_gpu] | named_jobs[self.gpu_job]
+        return passes
+
+    def _matches(self, *names: str | None) -> bool:
+        return any(self.filter.casefold() in name.casefold() for name in names if name)
+
+    def _shows(self, incident: Incident) -> bool:
+        if not self.filter or self._matches(incident.job, incident.user, incident.kind, *incident.nodes):
+            return True
+        if incident.nodes:
+            return any(self._named_nodes[self.node_slots[name]] for name in incident.nodes if name in self.node_slots)
+        return any(job.job == incident.job for job in self.jobs)
+
+    def _fitting_zoom(self) -> float:
+        """A short past is spread over the whole width."""
+        usual_s = max(_USUAL_ZOOM_S, _FEWEST_TICKS * self.tick_s)
+        span = self.history.span
+        wanted_s = min(span[1] - span[0] if span else 0, usual_s)
+        return next((zoom_s for zoom_s in ZOOMS_S if zoom_s >= wanted_s), ZOOMS_S[-1])
+
+
+def _condition(node: Member, heard: bool) -> str:
+    state = node.text("state")
+    if state != "gone" and node.text("out_of_service"):
+        return "drained"
+    if state in ("connecting", "down", "stale", "gone"):
+        return state
+    return "up" if heard or state == "up" else "silent"

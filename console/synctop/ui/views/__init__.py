@@ -1,0 +1,1 @@
+"""One file a view. Each has `draw(box, scene, page)`."""

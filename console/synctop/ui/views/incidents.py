@@ -1,0 +1,156 @@
+"""Open and past incidents, each with its evidence."""
+
+from functools import partial
+
+import numpy as np
+
+from synctop.analysis.results import Incident
+from synctop.arrays import Ints
+from synctop.text import counted
+from synctop.ui import words
+from synctop.ui.canvas import Box, Words
+from synctop.ui.keys import hint
+from synctop.ui.parts.incidents import culprit_lines, kind_name, lasted_s, meaning, standing, title, where
+from synctop.ui.parts.peers import HOST_NAMES, draw_against_peers
+from synctop.ui.parts.table import Column, draw_table, split_for_detail
+from synctop.ui.place import Page, Ref
+from synctop.ui.scene import Scene
+from synctop.ui.theme import LEVELS, Ink
+from synctop.ui.views.empty import explain
+
+_OTHER_METRICS = ("work", "power_w", "temp_c", "sm_clock_mhz", "util_pct")
+_LEAST_PLOT = 6
+_PLOT_HEIGHT = 12
+_SIDE_BY_SIDE = 130
+_MOST_CULPRITS = 2
+
+
+def draw(box: Box, scene: Scene, page: Page) -> None:
+    listed = scene.open_incidents + scene.past_incidents
+    if subject := page.place.subject:
+        page.incident = next((incident for incident in listed if Ref.of(incident) == subject), None)
+        if page.incident is None:
+            explain(box, "This incident had not been raised at this moment", "n goes on to the next incident.")
+            return
+        page.offer(_leads(page.incident))
+        page.hints = [("Enter", f"open the {page.selected.kind.replace('gpu', 'GPU')}")] if page.selected else []
+    elif listed:
+        counts = f"{len(scene.open_incidents)} open, {len(scene.past_incidents)} past"
+        box.heading(counted(len(listed), "incident"), [(counts, Ink.FAINT)])
+        page.incident = draw_table(split_for_detail(box, len(listed)), page, _columns(scene), listed, Ref.of)
+        page.hints = [("Enter", "open")]
+    else:
+        later = "n goes on to the next one, if there is one." if scene.span and scene.time < scene.span[1] else ""
+        matching = " that matches the filter" * bool(scene.filter)
+        explain(box, f"No incident{matching} so far", later or "One appears here when it is raised.", level="fine")
+        return
+    page.meaning = meaning(page.incident)
+    page.hints += [("a", "ack"), hint("ask", "silence"), ("w", "note"), ("c", "copy"), ("u f", "useful, false")]
+    page.hints.append(hint("next_metric"))
+    if box.height:
+        _draw_incident(box, scene, page, page.incident)
+
+
+def _leads(incident: Incident) -> list[Ref]:
+    """Where Enter goes from here."""
+    refs = [Ref("gpu", name) for name in incident.gpus] + [Ref("node", name) for name in incident.nodes]
+    return refs[:1] or ([Ref("job", incident.job)] if incident.job else [])
+
+
+def _columns(scene: Scene) -> list[Column[Incident]]:
+    column = Column[Incident]
+    text = partial(column, align="left")
+
+    def what(incident: Incident) -> list[Words]:
+        mark, ink = LEVELS[incident.severity]
+        return [(mark, ink if incident.ended is None else Ink.FAINT), f" {kind_name(incident)}"]
+
+    def state(incident: Incident) -> str:
+        return ", ".join(["open" if incident.ended is None else "ended", *standing(scene, incident)])
+
+    return [
+        text("  Incident", what, lambda i: i.kind),
+        text("Where", where, where, most=22),
+        text("Job", lambda i: i.job or words.DASH, rank=2, most=14),
+        text("Owner", lambda i: i.user or words.DASH, rank=4, most=12),
+        column("Began", lambda i: words.clock(i.began), lambda i: -i.began, rank=1),
+        column("Lasted", lambda i: words.duration(lasted_s(scene, i)), rank=1),
+        column("Lost", lambda i: words.amount(i.lost_gpu_hours, "GPU-h"), lambda i: -i.lost_gpu_hours),
+        text("State", state, most=34),
+        text("Cause", lambda i: i.cause or words.DASH, rank=3),
+        text("Summary", lambda i: i.summary, rank=5, most=60),
+    ]
+
+
+def _draw_incident(box: Box, scene: Scene, page: Page, incident: Incident) -> None:
+    mark, ink = LEVELS[incident.severity]
+    box.heading(
+        title(incident), [(f"{mark} {incident.severity}", ink)], *([word] for word in standing(scene, incident))
+    )
+    roomy = box.height >= 24
+    plots = box.right(box.width * 11 // 20, 3) if box.width >= _SIDE_BY_SIDE else box
+    box.paragraph(incident.summary, Ink.STRONG)
+    box.paragraph(incident.advice, lead=("→ ", Ink.KEY))
+    box.top(roomy)
+    for line in incident.evidence:
+        box.paragraph(line, lead="- ")
+    box.top(roomy)
+    box.flow(_facts(incident), most=3)
+    for line in culprit_lines(scene, incident)[:_MOST_CULPRITS]:
+        box.paragraph(line, Ink.FAINT, most=2)
+    box.top(roomy)
+    for line in _remarks(scene, incident)[-max(box.height // 2, 1) :]:
+        box.paragraph(line, Ink.KEY, most=3)
+    if plots.height >= _LEAST_PLOT:
+        _draw_plots(plots, scene, page, incident)
+
+
+def _facts(incident: Incident) -> list[list[Words]]:
+    facts = {
+        "began": words.clock(incident.began),
+        "raised": words.clock(incident.raised),
+        "ended": incident.ended and words.clock(incident.ended),
+        "lost": words.amount(incident.lost_gpu_hours, "GPU-h"),
+        "losing": incident.ended is None and incident.losing_gpus and words.amount(incident.losing_gpus, "GPUs"),
+        "job": incident.job,
+        "owner": incident.user,
+    }
+    return [[(f"{name} ", Ink.FAINT), fact] for name, fact in facts.items() if isinstance(fact, str)]
+
+
+def _remarks(scene: Scene, incident: Incident) -> list[str]:
+    marks, done = scene.history.marks(incident.key), standing(scene, incident)
+    remarks = [f"{words.clock(time)} {by or 'someone'}: {text}" for time, by, text in marks.notes]
+    if "acknowledged" in done and marks.acknowledged:
+        remarks.append(f"Acknowledged by {marks.by or 'someone'} at {words.clock(marks.acknowledged)}")
+    if "silenced" in done and marks.silenced_until:
+        remarks.append(f"Silenced until {words.clock(marks.silenced_until, '%a %H:%M')}")
+    return remarks
+
+
+def _draw_plots(box: Box, scene: Scene, page: Page, incident: Incident) -> None:
+    """A past incident is plotted as things stood shortly after it ended."""
+    if incident.ended is not None and (after := incident.ended + scene.gpu_zoom_s / 5) < scene.time:
+        now = scene
+        scene = now.remember(("then", after), lambda: Scene(now.session, after, "", now.zoom_s))
+    measured = {"work", *scene.snapshot.gpu, *scene.snapshot.host}
+    metrics = [name for name in dict.fromkeys((incident.metric, *_OTHER_METRICS)) if name in measured]
+    for number, cell in enumerate(box.rows(max(1, min(box.height // _PLOT_HEIGHT, len(metrics), 3)))):
+        metric = metrics[(page.place.metric + number) % len(metrics)]
+        culprits, peers = _sides(scene, incident, metric in HOST_NAMES)
+        name = where(incident) if len(culprits) else f"job {incident.job}" if incident.job else "all"
+        slots = culprits if len(culprits) else peers
+        draw_against_peers(cell, scene, metric, name[:24], slots, peers, scene.gpu_zoom_s)
+
+
+def _sides(scene: Scene, incident: Incident, of_hosts: bool) -> tuple[Ints, Ints]:
+    """The culprits, and their job or else the cluster."""
+    inventory = scene.inventory
+    job = next((job for job in scene.all_jobs if job.job == incident.job), None)
+    nodes = np.array([scene.node_slots[name] for name in incident.nodes if name in scene.node_slots], int)
+    if of_hosts:
+        return nodes, job.node_slots if job else np.arange(len(inventory.nodes))
+    gpus = np.flatnonzero(np.isin(inventory.node_of_gpu, nodes))
+    if named := set(incident.gpus):
+        gpus = np.array([slot for slot in gpus.tolist() if inventory.gpus[slot].label in named], int)
+    return gpus, job.gpu_slots if job else np.arange(len(inventory.gpus))

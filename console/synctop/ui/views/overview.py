@@ -1,0 +1,153 @@
+"""The first screen: what is wrong, where, and what to do."""
+
+import numpy as np
+
+from synctop.analysis.results import Diagnosis, Incident
+from synctop.arrays import known
+from synctop.text import counted
+from synctop.ui import words
+from synctop.ui.canvas import Box, Words
+from synctop.ui.keys import hint
+from synctop.ui.parts import incidents, indices, members
+from synctop.ui.parts.ledger import draw_ledger
+from synctop.ui.parts.rows import Row, plan_rows
+from synctop.ui.parts.work_map import draw_work_map
+from synctop.ui.place import Page, Ref, window
+from synctop.ui.scene import Scene
+from synctop.ui.theme import LEVELS, Ink
+
+_SIDE_BY_SIDE = 118
+_ROOMY = 32
+_MOST_PAST = 8
+_WORRYING_GAP = 0.15  # between what is reported and what is real
+
+
+def draw(box: Box, scene: Scene, page: Page) -> None:
+    roomy, beside = box.height >= _ROOMY, box.width >= _SIDE_BY_SIDE
+    listed = scene.open_incidents + scene.past_incidents[:_MOST_PAST]
+    box.top(roomy)
+    _draw_verdict(box, scene, roomy)
+    box.top(roomy)
+    gauges = None
+    if scene.diagnosis:
+        _draw_figures(box, scene, scene.diagnosis)
+        draw_ledger(box, scene.diagnosis.now, len(scene.inventory.gpus))
+        box.top(roomy)
+        gauges = box.top(3 if roomy and box.width >= 140 else 2)
+        box.top(roomy)
+    if beside:
+        panel = box.right(min(box.width // 3, 72), 3)
+    else:
+        spare = box.height - 2 - (len(scene.gpus) if scene.by_gpu else len(scene.nodes))
+        panel = box.bottom(min(len(listed) + 1, max(spare, box.height // 4, 2)) if listed else 0)
+
+    room = box.height - 2
+    badness = 1 - scene.gpu_work if scene.by_gpu else scene.node_loss
+    rows = plan_rows(scene, room, badness, scene.by_gpu)
+    selected = _offer(page, rows, listed, beside, bool(gauges))
+    if gauges and scene.diagnosis:
+        indices.draw_indices(gauges, scene, scene.diagnosis.recent, selected, roomy)
+    draw_work_map(box, scene, rows, selected)
+    _draw_incidents(panel, scene, listed, selected, beside)
+    _explain(scene, page, listed, rows)
+
+
+def _offer(page: Page, rows: list[Row], listed: list[Incident], beside: bool, gauges: bool) -> Ref | None:
+    left, right = indices.INDEX_REFS * gauges + [row.ref for row in rows], [Ref.of(incident) for incident in listed]
+    first = right[0] if listed and listed[0].ended is None else rows[0].ref if rows else None
+    return page.offer(left, right, first=first) if beside else page.offer(left + right, first=first)
+
+
+def _explain(scene: Scene, page: Page, listed: list[Incident], rows: list[Row]) -> None:
+    if (selected := page.selected) is None:
+        return
+    page.incident = next((incident for incident in listed if Ref.of(incident) == selected), None)
+    if page.incident:
+        page.meaning = incidents.meaning(page.incident)
+        page.hints = [("Enter", "evidence"), hint("acknowledge")]
+    elif selected.kind == "index" and scene.diagnosis:
+        page.meaning = indices.meaning(scene.diagnosis.recent, selected.name)
+        page.hints = [("Enter", "what it means")]
+    else:
+        hides = next(row.hides for row in rows if row.ref == selected)
+        page.meaning = members.meaning(scene, selected) + f" It is the worst of {hides + 1} in its row." * bool(hides)
+        page.hints = [("Enter", "open the node")]
+    page.hints += [("↑↓", "move"), ("i o", "zoom")]
+
+
+def _draw_verdict(box: Box, scene: Scene, roomy: bool) -> None:
+    level, text, advice = _verdict(scene)
+    mark, ink = LEVELS[level]
+    most = 3 if roomy else 2
+    box.paragraph(text, ink if level in ("warning", "critical") else Ink.STRONG, (f"{mark} ", ink), most)
+    if advice:
+        box.paragraph(advice, Ink.TEXT, ("→ ", Ink.KEY), most)
+
+
+def _verdict(scene: Scene) -> tuple[str, str, str]:
+    """Its level, its sentence, and what to do."""
+    if gap := scene.gap:
+        return "unknown", f"No readings from {words.clock(gap[0])} to {words.clock(gap[1])}: {gap[2]}", ""
+    if (diagnosis := scene.diagnosis) is None:
+        return "unknown", f"Too little history: the first verdict needs {words.duration(scene.step_s)} of readings.", ""
+    level = diagnosis.verdict.level
+    worst = next((incident for incident in diagnosis.incidents if incident.severity == level), None)
+    return level, diagnosis.verdict.text, worst.advice if worst else ""
+
+
+def _draw_figures(box: Box, scene: Scene, diagnosis: Diagnosis) -> None:
+    reported, real = diagnosis.now.reported_util, diagnosis.now.effective_util
+    misleading = reported is not None and real is not None and reported - real > _WORRYING_GAP
+    power = known(scene.gpu_reading("power_w"))
+    figures: list[list[Words]] = [
+        ["Reported busy ", (words.percent(reported), Ink.STRONG)],
+        ["Really working ", (words.percent(real), Ink.WARNING if misleading else Ink.STRONG)],
+        ["Losing ", (words.amount(diagnosis.losing_gpus), Ink.STRONG), " GPU-h an hour"],
+        [(words.reading("power_w", float(power.sum()) if power.size else np.nan), Ink.STRONG)],
+    ]
+    if diagnosis.basis:
+        figures.append([(f"over the last minute; work is measured by {diagnosis.basis}", Ink.FAINT)])
+    box.flow(figures)
+
+
+def _draw_incidents(box: Box, scene: Scene, listed: list[Incident], selected: Ref | None, beside: bool) -> None:
+    count = len(scene.open_incidents)
+    box.heading("Incidents", [(f"{count} open" if count else "none open", Ink.FAINT)])
+    refs = [Ref.of(incident) for incident in listed]
+    cursor = refs.index(selected) if selected in refs else 0
+    cards = beside and cursor < max(box.height // 9, 1)
+    for index in range(len(listed)) if cards else window(len(listed), box.height, cursor):
+        incident = listed[index]
+        incidents.draw_headline(box.top(), scene, incident, refs[index] == selected)
+        if cards and incident.ended is None and box.height > len(listed) - index + 6:
+            _draw_card(box, incident, index == 0 and box.height > 8 * len(listed))
+    if beside:
+        _draw_advice(box, scene, bool(listed))
+
+
+def _draw_card(box: Box, incident: Incident, with_evidence: bool) -> None:
+    box.paragraph(incident.summary, lead="  ", most=3)
+    for line in incident.evidence[:4] if with_evidence else ():
+        box.paragraph(line, Ink.FAINT, ("  - ", Ink.FAINT), 2)
+    box.paragraph(incident.advice, lead=("  → ", Ink.KEY), most=3)
+    box.top()
+
+
+def _draw_advice(box: Box, scene: Scene, after_incidents: bool) -> None:
+    if not after_incidents:
+        box.paragraph("Nothing has been raised" + " that matches the filter" * bool(scene.filter) + ".", Ink.FAINT)
+        box.top()
+    if scene.diagnosis and scene.diagnosis.advice and box.height > 3:
+        box.heading("Advice")
+        for advice in scene.diagnosis.advice[:3]:
+            box.paragraph(advice.text, lead=("→ ", Ink.KEY), most=4)
+        box.top()
+    if scene.jobs and box.height > 3:
+        box.heading("Jobs by waste", [(counted(len(scene.jobs), "job"), Ink.FAINT)])
+        box.top().write((f"{'GPUs':>5}  {'working':>7}  {'losing':>10}", Ink.FAINT), align="right")
+        for job in scene.jobs[: box.height]:
+            line, real = box.top(), job.now.effective_util
+            losing = words.amount(None if real is None else (1 - real) * len(job.gpu_slots), "GPUs")
+            figures = f"{len(job.gpu_slots):>5,}  {words.percent(real):>7}  {losing:>10}"
+            line.right(len(figures), 1).write(figures)
+            line.write(job.job, (f" {job.user or ''}", Ink.FAINT))

@@ -1,0 +1,202 @@
+"""Every GPU as a cell, by rack and node, and the layers that they depend on."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from synctop.analysis.tally import State, Tally
+from synctop.text import natural_key
+from synctop.ui import words
+from synctop.ui.canvas import Box, Words
+from synctop.ui.parts import members
+from synctop.ui.parts.incidents import mark_of
+from synctop.ui.parts.ledger import SHARES
+from synctop.ui.place import Page, Ref, window
+from synctop.ui.scene import Scene
+from synctop.ui.theme import DOWN, STALE, Ink, Span
+
+_LAYERS = {
+    "scheduler": ("Scheduler", "the share of allocated time that is neither idle nor starting"),
+    "data": ("Storage", "the share of allocated time not spent waiting for input"),
+    "compute": ("Compute", "the median rank's work over that of the rank which holds it back"),
+    "timing": ("Fabric", "the share of allocated time not spent waiting for other ranks or on checkpoints"),
+    "energy": ("Energy", "the share of energy that buys work, less the GPUs that run too hot"),
+}
+_WEAK = 0.85
+# When a cell stands for a whole node, it shows the first of these that one of its GPUs is in.
+_WORST_FIRST = (
+    State.THROTTLED,
+    State.IDLE,
+    State.UNKNOWN,
+    State.RESTART,
+    State.DATA_WAIT,
+    State.SYNC_WAIT,
+    State.CHECKPOINT,
+    State.PRODUCTIVE,
+    State.UNALLOCATED,
+)
+_CELLS: dict[int, Span] = {
+    **{state: (share.letter, share.ink) for state, share in SHARES.items()},
+    State.PRODUCTIVE: ("▇", Ink.WORK),
+    State.IDLE: ("i", Ink.IDLE_CELL),
+    State.UNALLOCATED: ("·", Ink.FAINT),
+}
+_LONGEST_NAME = 14
+
+
+class _Scale(NamedTuple):
+    cell: int  # a GPU's width; 0 gives one cell to a node
+    named: bool  # whether nodes have their names beside them
+    height: int = 1
+
+
+_SCALES = (_Scale(6, True, 3), _Scale(4, True, 2), _Scale(3, True), _Scale(2, True), _Scale(1, True), _Scale(1, False))
+
+
+class _Spot(NamedTuple):
+    x: int
+    y: int
+    node: int | None  # None for a rack's title
+    title: str = ""
+    width: int = 0
+
+
+def draw(box: Box, scene: Scene, page: Page) -> None:
+    tally = Tally(scene.node_tallies[:, scene.nodes].sum(axis=1))
+    diagram = box.bottom(5 if box.height >= 18 else 2)
+    readout = box.bottom()
+    heading = box.top()
+    box.flow(_legend(scene), gap=2, most=2)
+    box.top(box.height >= 24)
+    scale, spots = scene.remember(("floor", box.width, box.height), lambda: _arrange(scene, box))
+    heading.heading("Every GPU, by rack and node" if scale.cell else "Every node by rack, as its worst GPU")
+
+    lanes: dict[int, list[Ref]] = defaultdict(list)
+    refs = {spot: Ref("node", scene.inventory.nodes[spot.node].node) for spot in spots if spot.node is not None}
+    for spot in sorted(refs):
+        lanes[spot.x].append(refs[spot])
+    columns = list(lanes.values()) or [[]]
+    columns[0] += [Ref("layer", name) for name in _LAYERS]
+    selected = page.offer(*columns, first=next((ref for ref in refs.values() if ref.name in scene.blamed), None))
+    cursor_y = next((spot.y for spot, ref in refs.items() if ref == selected), 0)
+    rows = window(max((spot.y + scale.height for spot in spots), default=0), box.height, cursor_y)
+    cells = _node_cells(scene, scale)
+    for spot in spots:
+        if spot.y in rows:
+            place = box.part(spot.x, spot.y - rows.start, spot.width, scale.height)
+            if spot.node is None:
+                place.write((spot.title, Ink.STRONG))
+            else:
+                _draw_node(place, scene, scale, refs[spot], cells[spot.node], refs[spot] == selected)
+    _draw_layers(diagram, tally, selected)
+    if selected and selected.kind == "layer":
+        name, meaning = _LAYERS[selected.name]
+        page.meaning = f"{name} scores {words.score(tally.layers[selected.name])}: {meaning}. High is good."
+    elif selected:
+        page.meaning = members.meaning(scene, selected)
+    readout.write(page.meaning)
+    page.hints = [("←→↑↓", "move"), ("Enter", "open the node")]
+
+
+def _legend(scene: Scene) -> list[list[Words]]:
+    counts = np.bincount(scene.gpu_state[scene.gpus], minlength=len(State))
+    return [[_CELLS[state], f" {counts[state]:,} {share.name}"] for state, share in SHARES.items() if counts[state]]
+
+
+def _arrange(scene: Scene, box: Box) -> tuple[_Scale, list[_Spot]]:
+    """The largest scale at which everything fits."""
+    racks: dict[str, list[int]] = defaultdict(list)
+    for slot in scene.nodes.tolist():
+        racks[scene.inventory.nodes[slot].text("rack") or ""].append(slot)
+    titles = {"": "no rack known"} if len(racks) > 1 else {"": ""}
+    ordered = [(titles.get(rack, rack), racks[rack]) for rack in sorted(racks, key=natural_key)]
+    gpus = max(int(scene.inventory.gpus_by_node.sizes[scene.nodes].max()), 1)
+    name = min(max(box.measure(scene.inventory.nodes[slot].node) for slot in scene.nodes.tolist()), _LONGEST_NAME)
+    for scale in _SCALES:
+        width = gpus * scale.cell + (name + 3) * scale.named
+        spots = list(_stacks(ordered, width, scale, box))
+        if width <= box.width and spots[-1].y + scale.height <= box.height >= max(spot.y for spot in spots) + 1:
+            return scale, spots
+    return _Scale(0, False), list(_strips(ordered, box))
+
+
+def _stacks(racks: list[tuple[str, list[int]]], width: int, scale: _Scale, box: Box) -> Iterator[_Spot]:
+    """A rack stands upright. One that is too tall goes on in the next column."""
+    pitch = width + (3 if scale.named else 1)
+    across = max((box.width + pitch - width) // pitch, 1)
+    tallest = max(len(nodes) for _, nodes in racks)
+    tall = max(min(tallest, (box.height - 1) // scale.height), 1)
+    tall = -(-tallest // -(-tallest // tall))
+    stacks = [(title, nodes[first : first + tall]) for title, nodes in racks for first in range(0, len(nodes), tall)]
+    for number, (title, nodes) in enumerate(stacks):
+        x, y = number % across * pitch, number // across * (tall * scale.height + 1 + scale.named)
+        yield _Spot(x, y, None, title, width)
+        yield from (_Spot(x, y + 1 + row * scale.height, node, width=width) for row, node in enumerate(nodes))
+
+
+def _strips(racks: list[tuple[str, list[int]]], box: Box) -> Iterator[_Spot]:
+    """A rack lies flat, with a cell for each node."""
+    name = min(max(box.measure(title) for title, _ in racks), _LONGEST_NAME)
+    long = max(min(max(len(nodes) for _, nodes in racks), box.width - name - 1), 1)
+    pitch = name + 1 + long + 2
+    across = max((box.width + 2) // pitch, 1)
+    strips = [(title, nodes[first : first + long]) for title, nodes in racks for first in range(0, len(nodes), long)]
+    for number, (title, nodes) in enumerate(strips):
+        x, y = number % across * pitch, number // across
+        yield _Spot(x, y, None, title, name)
+        yield from (_Spot(x + name + 1 + column, y, node, width=1) for column, node in enumerate(nodes))
+
+
+def _node_cells(scene: Scene, scale: _Scale) -> dict[int, list[Span]]:
+    states: dict[int, list[int]] = defaultdict(list)
+    for node, state in zip(
+        scene.inventory.node_of_gpu[scene.gpus].tolist(), scene.gpu_state[scene.gpus].tolist(), strict=True
+    ):
+        states[node].append(state)
+    cells = {}
+    for node in scene.nodes.tolist():
+        own = states[node] or [State.UNKNOWN]
+        shown = own if scale.cell else [next(state for state in _WORST_FIRST if state in own)]
+        sign = {"down": DOWN, "stale": STALE}.get(scene.conditions[node])
+        cells[node] = [sign or _CELLS[state] for state in shown]
+    return cells
+
+
+def _draw_node(box: Box, scene: Scene, scale: _Scale, ref: Ref, cells: list[Span], selected: bool) -> None:
+    box.on_click("select", ref)
+    if scale.named:
+        label = box.left(box.width - scale.cell * max(int(scene.inventory.gpus_by_node.sizes[scene.nodes].max()), 1))
+        label.write(mark_of(scene, ref.name), " ", (ref.name, Ink.CURSOR if selected else Ink.TEXT))
+    fill, gap = max(scale.cell - 1, 1), " " * (scale.cell > 1)
+    inks = [ink for _, own in cells for ink in [own] * fill + [Ink.TEXT] * len(gap)]
+    for y in range(max(scale.height - 1, 1)):
+        solid = "█" if scale.height > 1 else "▇"
+        box.paint("".join(glyph.replace("▇", solid) * fill + gap for glyph, _ in cells), inks, y)
+    if selected and not scale.named:
+        box.part(width=1).write(("+", Ink.BADGE))
+
+
+def _draw_layers(box: Box, tally: Tally, selected: Ref | None) -> None:
+    box.heading("Layers", [("from 0 to 1; high is good", Ink.FAINT)])
+    width = min((box.width - 4 * 2) // len(_LAYERS), 24)
+    for number, (key, (name, _)) in enumerate(_LAYERS.items()):
+        value = tally.layers[key]
+        weak = value is not None and value < _WEAK
+        ink = Ink.WAIT if weak else Ink.RULE
+        cell, joint = box.left(width), box.left(2)
+        cell.on_click("select", Ref("layer", key))
+        label: Span = (name, Ink.CURSOR if selected == Ref("layer", key) else Ink.TEXT)
+        figure: Span = (words.score(value), Ink.WARNING if weak else Ink.STRONG)
+        if cell.height < 4:
+            cell.write(label, " ", figure)
+            continue
+        cell.top().write(("╭" + "─" * (width - 2) + "╮", ink))
+        cell.bottom().write(("╰" + "─" * (width - 2) + "╯", ink))
+        for side in (cell.left(1), cell.right(1)):
+            side.paint("│", [ink])
+            side.paint("│", [ink], 1)
+        cell.top().write(label, align="centre")
+        cell.write(figure, (" weakest" * (weak and key == tally.weakest_layer), Ink.WARNING), align="centre")
+        joint.part(y=1).write(("─▶" * (number < len(_LAYERS) - 1), Ink.RULE))

@@ -1,0 +1,75 @@
+"""Figures as the screen writes them. What is not known is a dash."""
+
+import math
+import time
+
+from synctop.times import spoken
+from synctop_agent.metrics import METRICS
+
+DASH = "-"
+
+
+def is_known(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)
+
+
+def number(value: float | None, unit: str = "", places: int = 0) -> str:
+    if value is None or not math.isfinite(value):
+        return DASH
+    joint = "" if unit in ("", "%", "/s") else " "
+    return f"{round(float(value), places) + 0:,.{places}f}{joint}{unit}"
+
+
+def amount(value: float | None, unit: str = "") -> str:
+    """With a decimal place while it is small."""
+    return number(value, unit, 1 if value is not None and 0 < abs(value) < 9.95 else 0)
+
+
+def percent(share: float | None) -> str:
+    return number(None if share is None else share * 100, "%")
+
+
+def score(value: float | None) -> str:
+    return number(value, places=2)
+
+
+def duration(seconds: float | None) -> str:
+    return DASH if seconds is None or not math.isfinite(seconds) else spoken(max(seconds, 0))
+
+
+def span(seconds: float) -> str:
+    """A round length of time: "1 min", "3 h"."""
+    return f"{seconds / 3600:.3g} h" if seconds >= 3600 else f"{seconds / 60:.3g} min"
+
+
+def reading(metric: str, value: float | None) -> str:
+    """A metric, or "work", in the unit that suits its size."""
+    if metric == "work":
+        return percent(value)
+    unit = METRICS[metric].unit
+    if value is not None and unit.startswith("MiB") and abs(value) >= 1024:
+        return amount(value / 1024, unit.replace("MiB", "GiB"))
+    if value is not None and unit == "W" and abs(value) >= 999.5:
+        return number(value / 1000, "kW", 2 if abs(value) < 9995 else 1 if abs(value) < 99950 else 0)
+    return amount(value, unit) if unit in ("MiB/s", "ms") else number(value, unit)
+
+
+def label(metric: str) -> str:
+    return "work" if metric == "work" else METRICS[metric].label
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def clock(moment: float, pattern: str = "%H:%M:%S") -> str:
+    """In the local zone."""
+    try:
+        return time.strftime(pattern, time.localtime(moment))
+    except (OverflowError, OSError, ValueError):
+        return DASH
+
+
+def stopwatch(seconds: float) -> str:
+    whole = int(seconds)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}"

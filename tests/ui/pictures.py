@@ -1,0 +1,84 @@
+"""The README's pictures: `python -m tests.ui.pictures` draws docs/images/ from the demo. It needs rsvg-convert."""
+
+import subprocess
+from html import escape
+from itertools import groupby
+
+from rich.color import Color
+
+from synctop.ui.theme import BLOCKS, BRAILLE, PENS, Ink
+from tests.support import ROOT, program
+from tests.ui.driving import Driver, simulated
+
+CELL_W, CELL_H, MARGIN = 9, 18, 10
+DARK, LIGHT = ("#14161b", "#d8dce3"), ("#ffffff", "#1c1c1c")
+_SHADES = {"░": 0.25, "▒": 0.5, "▓": 0.75}
+_DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
+
+
+def svg(canvas, colours=DARK):
+    """Blocks are drawn as shapes, as terminals do, so that they join up in any font."""
+    width, height = canvas.width * CELL_W + 2 * MARGIN, canvas.height * CELL_H + 2 * MARGIN
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-size="15"'
+        f' font-family="DejaVu Sans Mono, monospace"><rect width="100%" height="100%" fill="{colours[0]}"/>'
+    ]
+    for y, (glyphs, inks) in enumerate(zip(canvas.glyphs, canvas.inks, strict=True)):
+        x = 0
+        for (glyph, ink), run in groupby(zip(glyphs, inks, strict=True)):
+            count = len(list(run))
+            parts += _run(canvas.look, glyph, ink, MARGIN + x * CELL_W, MARGIN + y * CELL_H, count, colours)
+            x += count
+    return "".join([*parts, "</svg>"])
+
+
+def save_png(canvas, path, colours=DARK):
+    subprocess.run([program("rsvg-convert"), "-o", str(path)], input=svg(canvas, colours).encode(), check=True)
+
+
+def _run(look, glyph, ink: Ink, x, y, count, colours):
+    pen, (paper, colour) = PENS[ink], colours
+    if look.colours and pen.of_256:
+        colour = Color.from_ansi(pen.of_256).get_truecolor().hex
+
+    def bar(top, height, opacity=1):
+        size = f'width="{count * CELL_W}" height="{height}"'
+        return f'<rect x="{x}" y="{y + top}" {size} fill="{colour}" opacity="{opacity}"/>'
+
+    if "reverse" in pen.attributes:
+        yield bar(0, CELL_H)
+        colour = paper
+    if glyph in ("", " "):
+        return
+    if glyph in BLOCKS:
+        height = round(CELL_H * BLOCKS.index(glyph) / 8)
+        yield bar(CELL_H - height, height)
+    elif glyph in _SHADES:
+        yield bar(0, CELL_H, _SHADES[glyph])
+    elif glyph in "─━":
+        yield bar(CELL_H // 2 - (glyph == "━"), 3 if glyph == "━" else 1)
+    else:
+        for left in range(x, x + count * CELL_W, CELL_W):
+            yield from _character(glyph, left, y, colour, "bold" in pen.attributes)
+
+
+def _character(glyph, x, y, colour, bold):
+    if 0 <= (bits := ord(glyph) - BRAILLE) < 256:
+        for column, row in (dot for bit, dot in enumerate(_DOTS) if bits >> bit & 1):
+            yield f'<circle cx="{x + 2.25 + 4.5 * column}" cy="{y + 2.25 + 4.5 * row}" r="1.4" fill="{colour}"/>'
+    else:
+        weight = "bold" if bold else "normal"
+        yield f'<text x="{x}" y="{y + 14}" fill="{colour}" font-weight="{weight}">{escape(glyph)}</text>'
+
+
+def main():
+    folder = ROOT / "docs" / "images"
+    folder.mkdir(exist_ok=True)
+    console = Driver(simulated("tour", after_s=120), size=(140, 38))
+    save_png(console.canvas, folder / "overview.png")
+    save_png(console.press("enter").canvas, folder / "incident.png")
+    print(f"drew {folder}/overview.png and incident.png")
+
+
+if __name__ == "__main__":
+    main()
