@@ -21,8 +21,18 @@ _HEADER = (
     f"#define GPUS {_GPUS}\n"
 )
 _BUSY = {
-    "util": 96, "sm_active": 80, "power_w": 600, "point_power_w": 555, "limit_w": 650, "temp": 60,
-    "sm_clock": 1980, "used_mib": 60000, "processes": 1, "pcie_gen": 5, "pcie_width": 16, "nvlink_mib_s": 90000,
+    "util": 96,
+    "sm_active": 80,
+    "power_w": 600,
+    "point_power_w": 555,
+    "limit_w": 650,
+    "temp": 60,
+    "sm_clock": 1980,
+    "used_mib": 60000,
+    "processes": 1,
+    "pcie_gen": 5,
+    "pcie_width": 16,
+    "nvlink_mib_s": 90000,
 }
 # Above Linux's largest, so that /proc has no such process unless a test says so.
 FIRST_PID = 5_000_000

@@ -54,12 +54,13 @@ class Xids(Collector):
         return True
 
     def _from_log(self) -> List[Xid]:
-        gpus = {_address(bus_id): name for name, bus_id in self._nvml.bus_ids.items()}
         counts: "Counter[Tuple[str, int, bool]]" = Counter()
         latest = {}
         is_backlog = self._log is None
+        gpus: Dict[Tuple[int, ...], str] = {}
         for chunk in self._chunks():
             for microseconds, bus_id, code in _RECORD.findall(chunk):
+                gpus = gpus or self._gpus_by_address()
                 gpu, logged = gpus.get(_address(bus_id.decode())), int(microseconds) / 1e6
                 if gpu is not None:
                     key = (gpu, int(code), is_backlog)
@@ -70,6 +71,16 @@ class Xids(Collector):
             Xid(gpu, code, count, max(0, now - latest[gpu, code, past]) if past else None)
             for (gpu, code, past), count in counts.most_common(_MOST_KINDS)
         ]
+
+    def _gpus_by_address(self) -> Dict[Tuple[int, ...], str]:
+        """A GPU that was lost before we came tells no address. If it is the only such one, it has the one left over."""
+        bus_ids = self._nvml.bus_ids
+        gpus = {_address(bus_id): name for name, bus_id in bus_ids.items() if bus_id}
+        unplaced = [name for name, bus_id in bus_ids.items() if not bus_id]
+        spare = set(map(_address, self._root.names("proc/driver/nvidia/gpus"))) - set(gpus)
+        if len(unplaced) == len(spare) == 1:
+            gpus[spare.pop()] = unplaced[0]
+        return gpus
 
     def _chunks(self) -> Iterator[bytes]:
         for _ in range(0 if self._trouble else _MOST_READS):

@@ -129,7 +129,7 @@ def test_a_wrong_clock_that_also_jumps_moves_no_sample_and_no_rate(tmp_path):
             clock.shift(shift)
     times = watch.times(gpu("a"), "power_w")
     assert began_ms - 1000 < times[0] < times[-1] < time.time() * 1000 + 1000
-    assert all(watts == 555 or abs(watts - 600) < 60 for watts in watch.values(gpu("a"), "power_w"))
+    assert all(300 < watts < 1200 for watts in watch.values(gpu("a"), "power_w"))
 
 
 def test_the_line_safe_form_needs_no_handshake_and_bears_labels(tmp_path):

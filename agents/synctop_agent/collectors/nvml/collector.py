@@ -20,7 +20,7 @@ class Nvml(GpuCollector):
     stuck_reason = "the NVIDIA driver is stuck: a call has not returned"
 
     def __init__(self) -> None:
-        self.bus_ids: Mapping[str, str] = {}  # by GPU; like `processes`, it is replaced and never changed
+        self.bus_ids: Mapping[str, Optional[str]] = {}  # by GPU; like `processes`, replaced and never changed
         self.xids: "deque[Xid]" = deque(maxlen=1024)
         self._child: Optional[Child] = None
         self._dying: Optional[Child] = None
@@ -93,9 +93,12 @@ class Nvml(GpuCollector):
         report = Report(None, *reply["health"])
         report.readings, report.attributes = reply["readings"], reply["attributes"]
         self.xids.extend(Xid(*xid) for xid in reply["xids"])
+        bus_ids = dict(self.bus_ids)
         for key, attributes in report.attributes.items():
             if key[0] == "gpu":
                 self._note(key, attributes)
+                bus_ids[key[1]] = attributes.get("bus_id") or bus_ids.get(key[1])
+        self.bus_ids = bus_ids
         self._keep_processes(reply["processes"])
         # An open NVML client blocks a reset. So does a job, and while one holds the GPU there is more to watch.
         waiting = sorted(key[1] for key in self._need_reset if not reply["processes"].get(key))
@@ -109,8 +112,6 @@ class Nvml(GpuCollector):
         if attributes.get("uuid") and attributes["uuid"] not in self._names:
             self._names = {uuid: known for uuid, known in self._names.items() if known != name}
             self._names[attributes["uuid"]] = name
-        if attributes.get("bus_id") and self.bus_ids.get(name) != attributes["bus_id"]:
-            self.bus_ids = {**self.bus_ids, name: attributes["bus_id"]}
         if "fault" in attributes:
             (self._need_reset.add if attributes["fault"] == "reset_required" else self._need_reset.discard)(key)
 

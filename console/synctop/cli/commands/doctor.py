@@ -1,0 +1,45 @@
+"""`synctop doctor`."""
+
+import shutil
+import time
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from synctop.cli.options import Inputs, with_inputs
+from synctop.errors import UserError
+from synctop.times import parse_duration
+
+
+@with_inputs(live=True)
+def command(
+    inputs: Inputs,
+    targets: Annotated[
+        list[str] | None, typer.Argument(metavar="[TARGET...]", help="As for watch. With none, this machine.")
+    ] = None,
+    duration: Annotated[
+        str | None, typer.Option(metavar="D", help="Look for this long, not just until each node has answered.")
+    ] = None,
+) -> None:
+    """Say what can be measured on each node, what cannot, and how to mend it.
+
+    Exits 1 if a node gives no samples.
+
+    Example: synctop doctor 'gpu[001-064]'
+    """
+    from synctop.doctor.survey import Survey
+
+    duration_s = None if duration is None else parse_duration(duration)
+    if duration_s == 0:
+        raise UserError("--duration must be more than 0")
+    # Rates need two samples, and a cluster's own slow interval would only make that a long wait.
+    source = replace(inputs, interval_s=min(inputs.interval_s or 1.0, 1.0)).open_targets(targets or ["local"])
+    survey, items = Survey(), iter(source)
+    survey.look(items, time.monotonic, duration_s)
+    source.stop()
+    for _ in items:
+        pass
+    for line in survey.lines(min(shutil.get_terminal_size((120, 0)).columns, 120)):
+        print(line)
+    raise typer.Exit(0 if survey.all_answer() else 1)
