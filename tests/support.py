@@ -23,7 +23,7 @@ def unavailable(reason):
 
 def program(name):
     """The path of a system program that the test needs."""
-    path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", str(ROOT / ".tools" / "bin")])
+    path = os.pathsep.join([str(ROOT / ".tools" / "bin"), os.environ.get("PATH", ""), "/usr/sbin"])
     return shutil.which(name, path=path) or unavailable(f"{name} is not installed")
 
 

@@ -78,7 +78,7 @@ class Engine:
 
     def _analyse(self, begin: Begin, items: Iterable[Item]) -> None:
         self.begin = begin
-        timeline = Timeline(begin.tick_ms, self._places())
+        timeline = Timeline(begin, self._places())
         analyser = Analyser(begin, self._settings.thresholds)
         if self.history:
             self.history.begin(begin)

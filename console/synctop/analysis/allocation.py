@@ -12,6 +12,7 @@ from synctop.timeline.inventory import Member
 
 _MOST_RESERVED_MIB = 1024  # an empty GPU may report its driver's reserve as used
 _CONTEXT_MIB = 200
+_LOCAL_IDS = ("pod-", "container-")  # the agent knows these by their node alone, so they may be parts of one job
 _LINGER_S = 300  # with nothing else to go by, a GPU that was busy this recently is still in use
 
 
@@ -21,6 +22,7 @@ class Owner:
     user: str | None = None
     launcher: str | None = None
     has_process: bool = False
+    container: str | None = None
 
 
 def owner_of(gpu: Member) -> Owner:
@@ -31,6 +33,8 @@ def owner_of(gpu: Member) -> Owner:
     )
     claims: list[Any] = [allocation if isinstance(allocation, dict) else {}, gpu.attributes, largest]
     job, user = (next((str(c[key]) for c in claims if c.get(key) not in (None, "")), None) for key in ("job", "user"))
+    if job and job.startswith(_LOCAL_IDS):
+        return Owner(None, user, job, bool(processes), container=job)
     launcher = largest.get("group")
     return Owner(job, user, None if launcher is None else str(launcher), bool(processes))
 
@@ -43,11 +47,12 @@ class Allocation:
         self.version = 0  # grows when a GPU's job or user changes
         empty: Mask = np.zeros(0, bool)
         self.named = self.held = self.guessed = self.seen = self.watched = self._has_process = empty
-        self.just_seen = empty
+        self.just_seen = self.reports = empty
         self._gpus: tuple[Member, ...] = ()
         self._nodes: tuple[Member, ...] = ()
         self._scheduled = self._gone = empty
         self._least_mib: Floats = np.zeros(0, np.float32)
+        self._released_s = self._least_mib
         self._ever_busy = empty
 
     def update(self, frame: Frame, activity: Activity) -> None:
@@ -55,6 +60,7 @@ class Allocation:
         count, gpu, node_of = len(self.owners), frame.gpu, frame.inventory.node_of_gpu
         procs, memory = np.fmax.reduce(gpu["procs"], 0), np.fmax.reduce(gpu["mem_used_mib"], 0)
         reports = (activity.mean_busy >= 0) | (memory >= 0) | (gpu.mean("power_w") >= 0) | (gpu.mean("temp_c") >= -99)
+        self.reports = reports
         self.just_seen = reports & ~widened(self.seen, count, False)
         self.seen = widened(self.seen, count, False) | reports
         self.watched = self.seen & ~self._gone[node_of]
@@ -70,12 +76,15 @@ class Allocation:
             procs == 0, (activity.mean_busy > 0.2) | (memory > 2 * _MOST_RESERVED_MIB), holds_memory | busy | lingers
         )
         self.guessed = np.where(reports, ~has_process, widened(self.guessed, count, True))
-        self.held = np.where(reports, has_process | suggested, widened(self.held, count, False)) & self.watched
+        self.held = np.where(reports, has_process | suggested, widened(self.held, count, False))
+        # What was seen of a named job says nothing once its name is gone, though its last sample may still be held.
+        self._released_s = np.where(self.named, 0, widened(self._released_s, count, np.inf) + frame.duration_s)
+        self.held &= self.watched & (self._released_s > max(2 * frame.duration_s, 3 * frame.tick_s))
 
     @property
     def unclaimed(self) -> Mask:
         """Held, with no job named, on a node where no scheduler has the last word."""
-        return self.held & ~self.named & ~self._scheduled_gpus
+        return self.held & ~self._scheduled_gpus
 
     def _read_inventory(self, frame: Frame) -> None:
         inventory = frame.inventory

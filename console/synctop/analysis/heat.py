@@ -28,7 +28,7 @@ class Heat:
         self.reference_c: Floats = np.zeros(0, np.float32)
         # A ceiling is `base + rise * (load now)`, but never below the temperature that it was drawn from.
         self._temp_c, self._base_c = Rolling(trends.rows), Rolling(trends.rows)
-        self._slow_load = self._last_load = self._watched_s = self._pinned_s = self.excess_c
+        self._slow_load = self._last_load = self._watched_s = self._pinned_s = self.warm_s = self.excess_c
         self._pinned: Floats = np.zeros((2, 0), np.float32)
 
     def update(self, limit_w: Floats, by_node: Groups, jobs: list[Job]) -> None:
@@ -51,6 +51,7 @@ class Heat:
         lowest = ceilings.argmin(axis=0), np.arange(count)
         self.excess_c = np.where(ceilings[lowest] < np.inf, np.maximum(temp_c - ceilings[lowest], 0), np.nan)
         self.reference_c = temps[lowest]
+        self.warm_s = np.where(self.excess_c >= _UNPIN_BELOW_C, widened(self.warm_s, count, 0) + trends.row_s, 0)
         self._pinned_s = np.where(self._pinned[0] >= -99, widened(self._pinned_s, count, 0) + trends.row_s, 0)
         self._pinned = np.where(self.excess_c >= _PIN_ABOVE_C, np.stack([temps[lowest], bases[lowest]]), self._pinned)
         cooled = (self.excess_c < _UNPIN_BELOW_C) & (most_load >= self._pinned[0] - self._pinned[1] - 5)

@@ -1,7 +1,7 @@
 """Groups GPUs into jobs where no scheduler names them: by user and launcher first, then by moving together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from synctop.analysis.frame import Frame
 from synctop.analysis.hardware import Hardware
 from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
 from synctop.analysis.recent import Recent
+from synctop.analysis.rolling import trim
 from synctop.arrays import Floats, Groups, Ints, Mask, mean_along, ratio, widened
 from synctop.text import natural_key
 
@@ -17,6 +18,7 @@ RETURN_S = 120  # GPUs that are taken again this soon are the same job, restarti
 _GATHER_S = 60  # GPUs of one node that are taken within this of each other start as one job
 _REGROUP_S = 30
 _FEWEST_ROWS = 18
+_MOST_NAMES = 8192
 _MOVES = 0.08  # a standard deviation, as a share of full scale
 
 
@@ -26,6 +28,9 @@ class _Group:
     launcher: str | None
     node: int
     began: float
+    container: str | None = None
+    seen_to_start: bool = False
+    busy_s: float = 0.0
     name: str | None = None  # given once it has been seen, so that groups which merge at once use up no names
 
 
@@ -48,10 +53,12 @@ class Inference:
         self._labels[(self._free_s > RETURN_S) | allocation.named] = -1
         joined = self._place(frame, allocation, held)
         labels = np.where(held, self._labels, -1)
+        for label in np.unique(labels[held & (recent.busy.last(1)[0] > 0.2)]).tolist():
+            self._groups[label].busy_s += frame.duration_s
         if joined or frame.time - self._regrouped >= _REGROUP_S:
             self._regrouped = frame.time
             shapes = _Shapes(frame, hardware, recent)
-            self._split(labels, shapes, frame.time)
+            self._split(labels, shapes)
             self._merge(np.where(held, self._labels, -1), shapes)
             self._groups = {label: self._groups[label] for label in np.unique(self._labels).tolist() if label >= 0}
             self._christen(frame)
@@ -64,7 +71,7 @@ class Inference:
         open_groups = {
             (group.node, group.user, group.launcher): label
             for label, group in self._groups.items()
-            if group.launcher or frame.time - group.began <= _GATHER_S
+            if group.launcher or frame.time - group.began <= _GATHER_S or not group.busy_s
         }
         placed = False
         for slot in np.flatnonzero(held).tolist():
@@ -75,7 +82,16 @@ class Inference:
                 node = int(frame.inventory.node_of_gpu[slot])
                 key = (node, owner.user, owner.launcher)
                 if key not in open_groups:
-                    open_groups[key] = self._new(_Group(owner.user, owner.launcher, node, frame.time))
+                    open_groups[key] = self._new(
+                        _Group(
+                            owner.user,
+                            owner.launcher,
+                            node,
+                            frame.time,
+                            owner.container,
+                            not allocation.just_seen[slot],
+                        )
+                    )
                 self._labels[slot], placed = open_groups[key], True
         return placed
 
@@ -88,19 +104,19 @@ class Inference:
         for label, group in self._groups.items():
             if group.name is None:
                 nodes = {frame.inventory.gpus[slot].node for slot in np.flatnonzero(self._labels == label)}
-                first = min(nodes, key=natural_key)
-                self._uses[first] = use = self._uses.get(first, 0) + 1
+                first = group.container or min(nodes, key=natural_key)
+                self._uses[first] = use = self._uses.pop(first, 0) + 1
+                trim(self._uses, _MOST_NAMES)
                 group.name = f"~{first}" if use == 1 else f"~{first}.{use}"
 
-    def _split(self, labels: Ints, shapes: "_Shapes", time: float) -> None:
+    def _split(self, labels: Ints, shapes: "_Shapes") -> None:
         """Only groups that nothing but their node has put together."""
         for label, group in list(self._groups.items()):
-            slots = (
-                np.flatnonzero(labels == label) if group.launcher is None and time - group.began >= _GATHER_S else ()
-            )
-            if len(slots) > 1 and (shapes.node_of[slots] == group.node).all():
-                for part in sorted(_components(shapes.kin(np.asarray(slots))), key=len, reverse=True)[1:]:
-                    self._labels[np.asarray(slots)[part]] = self._new(_Group(group.user, None, group.node, group.began))
+            if group.launcher is None and group.busy_s >= _GATHER_S:
+                slots = np.flatnonzero(labels == label)
+                if len(slots) > 1 and (shapes.node_of[slots] == group.node).all():
+                    for part in sorted(_components(shapes.kin(slots)), key=len, reverse=True)[1:]:
+                        self._labels[slots[part]] = self._new(replace(group, name=None))
 
     def _merge(self, labels: Ints, shapes: "_Shapes") -> None:
         slots = np.flatnonzero(labels >= 0)
@@ -110,9 +126,12 @@ class Inference:
         groups = [self._groups[label] for label in found.tolist()]
         users = np.unique([group.user or "" for group in groups], return_inverse=True)[1]
         nodes = np.array([group.node for group in groups])
-        alike = shapes.twins(slots, Groups(places, len(found))) & (users[:, None] == users) & (nodes[:, None] != nodes)
-        for part in _components(alike):
-            self._labels[np.isin(self._labels, found[part])] = found[part].min()
+        starts = np.array([group.began if group.seen_to_start else np.nan for group in groups])
+        together = np.abs(starts[:, None] - starts) <= _REGROUP_S
+        alike = shapes.twins(slots, Groups(places, len(found)), together)
+        for part in _components(alike & (users[:, None] == users) & (nodes[:, None] != nodes)):
+            if len(part) > 1:
+                self._labels[np.isin(self._labels, found[part])] = found[part].min()
 
 
 class _Shapes:
@@ -134,7 +153,7 @@ class _Shapes:
         kin: Mask = np.where(moves[:, None] & moves, np.abs(correlation) > 0.5, similar)
         return kin
 
-    def twins(self, slots: Ints, groups: Groups) -> Mask:
+    def twins(self, slots: Ints, groups: Groups, started_together: Mask) -> Mask:
         """Which groups on different nodes are one job."""
         memory, series = groups.median(self._memory[slots]), groups.mean(self._traffic[:, slots])
         traffic = mean_along(series[-6:])
@@ -152,6 +171,7 @@ class _Shapes:
         twins: Mask = (
             (same_memory & (send_alike | (spins[:, None] & spins)))
             | (send_alike & (by_traffic > 0.9) & traffic_moves[:, None] & traffic_moves)
+            | (send_alike & started_together)
             | ((by_level > 0.9) & dips[:, None] & dips)
         )
         return twins

@@ -43,6 +43,7 @@ class JobStep:
     cpu: float = math.nan  # a share
     read_mib_s: float = math.nan  # all its nodes together
     write_mib_s: float = math.nan
+    traffic: float = math.nan  # MiB/s a node
     starved: bool = False
     spinning: bool = False  # and no rank works
 
@@ -101,8 +102,22 @@ class Job:
         return list(islice(reversed(self.steps), count))
 
     def stepping_rows(self, count: int, within: int) -> list[int]:
-        """Its last `count` steps of steady stepping, as indexes from the end of a rolling array; oldest first."""
-        rows = (
-            -1 - age for age, step in enumerate(islice(reversed(self.steps), within)) if step.phase is Phase.STEPPING
-        )
+        """Its last `count` steps of steady stepping, as indexes from the end of a rolling array; oldest first.
+
+        Nodes sample out of phase, so a step beside a pause shows some of them paused, and is left out.
+        """
+        stepping = [True, *(step.phase is Phase.STEPPING for step in islice(reversed(self.steps), within + 1)), True]
+        rows = (-age for age in range(1, min(len(stepping) - 1, within + 1)) if all(stepping[age - 1 : age + 2]))
         return list(islice(rows, count))[::-1]
+
+    def unbroken_steps(self) -> int:
+        """For how many steps it has been stepping."""
+        ages = (age for age, step in enumerate(reversed(self.steps)) if step.phase is not Phase.STEPPING)
+        return next(ages, len(self.steps))
+
+    def slowed_in(self, rows: list[int], share: float) -> bool:
+        """Whether it ran below `share` of its best: by its pace in nearly every step, or else by its mean work."""
+        steps = [self.steps[row] for row in rows]
+        if self.pace.relative == self.pace.relative:
+            return sum(step.traffic < share * self.pace.best_traffic for step in steps) >= 0.8 * len(steps)
+        return sum(step.work for step in steps) < share * self.usual_work.value * len(steps)

@@ -9,6 +9,7 @@ from synctop.analysis.frame import Frame
 from synctop.analysis.inference import RETURN_S, Inference
 from synctop.analysis.job import Job
 from synctop.analysis.ledger import Roster
+from synctop.analysis.rolling import trim
 from synctop.arrays import Groups, Ints, Mask, median
 from synctop.settings.thresholds import Thresholds
 from synctop.stream import Attributes
@@ -37,12 +38,16 @@ class JobTable:
     def of_gpu(self, slot: int) -> Job | None:
         return self.jobs.get(self._names[slot] or "")
 
+    def recent_holder(self, slot: int, time: float) -> Job | None:
+        """The job that gave up this GPU a moment ago, perhaps because the GPU failed."""
+        return next((job for job in self.jobs.values() if 0 < time - job.last_seen <= 60 and slot in job.slots), None)
+
     def update(self, frame: Frame, allocation: Allocation, inference: Inference, groups: Ints) -> None:
         for placed in frame.ticks.events:
             if placed.event.name == "job":
                 name = str(placed.event.data.get("job"))
                 self._scheduler[name] = {**self._scheduler.get(name, {}), **placed.event.data}
-                _trim(self._scheduler)
+                trim(self._scheduler, _MOST_REMEMBERED)
         basis = (allocation.version, allocation.watched.tobytes(), groups.tobytes())
         self.moved = np.zeros(len(groups), bool)
         if basis != self._basis:
@@ -69,7 +74,7 @@ class JobTable:
             job.steps.clear()
             job.pace.bins.clear()
             self._past[job.name] = job
-            _trim(self._past)
+            trim(self._past, _MOST_REMEMBERED)
 
     def _assign(self, frame: Frame, allocation: Allocation) -> None:
         held: dict[str, list[int]] = {}
@@ -100,8 +105,3 @@ class JobTable:
         if earlier and earlier is not job:
             job.restarts.resume(earlier.restarts, earlier.last_seen)
         return job
-
-
-def _trim(oldest_first: dict[str, Job] | dict[str, Attributes]) -> None:
-    if len(oldest_first) > _MOST_REMEMBERED:
-        del oldest_first[next(iter(oldest_first))]

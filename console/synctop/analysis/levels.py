@@ -47,8 +47,8 @@ class Level:
         for upper in row_quantiles(readings, 0.75).tolist():
             if upper == upper:
                 self._latest.append(upper)
-                # The second highest, so that one wild sample sets nothing.
-                plateau = sorted(self._latest)[-2:][0]
+                # The third highest, so that noise and a wild sample or two set nothing.
+                plateau = sorted(self._latest)[-3:][0]
                 self.top = plateau if not self.top >= plateau else self.top
                 self._high_of_late = plateau if not self._high_of_late >= plateau else self._high_of_late
         # A job may move on to lighter work for good. A fault must not be forgotten that way.

@@ -67,8 +67,9 @@ class Measurer:
         else:
             phase, work, spinning = self._on_its_own(job, busy), busy, False
         starved = job.lockstep and self._is_starved(job, phase, work, busy, pressure, cpu)
-        step = JobStep(frame.start, frame.time, phase, work, busy, pressure, cpu, read, write, starved, spinning)
-        self._remember(job, step, math.nan if job.shares_nodes and len(job.nodes) > 1 else mean(traffic))
+        sent = math.nan if job.shares_nodes and len(job.nodes) > 1 else mean(traffic)
+        step = JobStep(frame.start, frame.time, phase, work, busy, pressure, cpu, read, write, sent, starved, spinning)
+        self._remember(job, step)
 
     def measure_absent(self, job: Job) -> None:
         """It holds no GPU: it has ended, or is between two runs."""
@@ -114,7 +115,7 @@ class Measurer:
     def _in_lockstep(self, job: Job, traffic: Floats, pressure: float) -> tuple[Phase, float, bool]:
         signals = self._signals(job, traffic)
         work = job.levels.work(signals, healthy=not job.troubled and job.phase is Phase.STEPPING)
-        self.throttling.compare(job.ranks, self.thresholds.straggler.clock_deficit)
+        self.throttling.compare(self.frame, job.ranks, self.hardware.limit_w, self.thresholds.straggler.clock_deficit)
         typical = row_quantiles(work, 0.49) if job.levels.spinning else mean_along(work, 1)
         attended = highest(mean_along(work)) > _WORKING
         self.sheet.waits[job.ranks] = True
@@ -159,7 +160,7 @@ class Measurer:
 
     def _is_starting(self, job: Job, busy: float, working: bool) -> bool:
         frame = self.frame
-        memory = median(frame.gpu["mem_used_mib"][-1, job.ranks])
+        memory = (median if job.lockstep else highest)(frame.gpu["mem_used_mib"][-1, job.ranks])
         was = job.restarts.current
         job.restarts.update(frame.start, frame.time, memory, busy, working)
         start = job.restarts.current
@@ -215,8 +216,8 @@ class Measurer:
             return stops
         return phase is Phase.STEPPING and busy < job.usual_busy.value - 2 * limits.wait
 
-    def _remember(self, job: Job, step: JobStep, traffic: float) -> None:
-        duration_s, sheet = self.frame.duration_s, self.sheet
+    def _remember(self, job: Job, step: JobStep) -> None:
+        duration_s, sheet, traffic = self.frame.duration_s, self.sheet, step.traffic
         job.steps.append(step)
         if step.phase in (Phase.STEPPING, Phase.ASIDE):
             if step.work > 0.05 and len(job.slots) > 1:

@@ -19,7 +19,7 @@ class Bin:
     time: float
     traffic: float  # the median, in MiB/s a node; NaN where it cannot be told
     work: float
-    troubled: bool  # an incident already explains this time
+    explained: bool  # by an incident or by want of data
 
 
 class Pace:
@@ -28,7 +28,7 @@ class Pace:
         self.best_traffic = self.best_work = math.nan
         self._usual = Average(120)
         self._open: list[tuple[float, float]] = []
-        self._open_troubled = False
+        self._open_explained = False
         self._latest: deque[float] = deque(maxlen=3)
 
     @property
@@ -51,16 +51,16 @@ class Pace:
         centre = sum(values) / len(values)
         return math.sqrt(sum((value - centre) ** 2 for value in values) / (len(values) - 1)) / centre
 
-    def add(self, time: float, duration_s: float, traffic: float, work: float, troubled: bool) -> None:
+    def add(self, time: float, duration_s: float, traffic: float, work: float, explained: bool) -> None:
         self._usual.add(traffic, duration_s)
         if traffic == traffic:
             self._latest.append(traffic)
         self._open.append((traffic, work))
-        self._open_troubled |= troubled
+        self._open_explained |= explained
         if len(self._open) * duration_s >= BIN_S:
             traffics, works = zip(*self._open, strict=True)
-            self.bins.append(Bin(time, _median(traffics), statistics.fmean(works), self._open_troubled))
-            self._open, self._open_troubled = [], False
+            self.bins.append(Bin(time, _median(traffics), statistics.fmean(works), self._open_explained))
+            self._open, self._open_explained = [], False
             self._find_best()
 
     def _find_best(self) -> None:

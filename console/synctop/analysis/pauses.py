@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from synctop.analysis.results import Interruption
-from synctop.arrays import Floats, Ints, Mask, ratio, zero_filled
+from synctop.arrays import Floats, Mask, ratio, zero_filled
 
 PROVISIONAL_S = 120
 _STOPPED = 0.3  # of its usual work, and of its usual traffic
@@ -70,6 +70,7 @@ class Pauses:
     checkpoints: deque[Interruption] = field(default_factory=lambda: deque(maxlen=40))
     probable: bool = False  # checkpoints are told from the GPUs alone
     longest_spin_s: float = 0.0  # of the unexplained pauses from which the job came back
+    checkpoint_ended: float = -math.inf
     _usual_write_mib_s: float = math.inf
     _saver: tuple[int, Interruption | None] | None = None
 
@@ -106,6 +107,13 @@ class Pauses:
             self.checkpoints.append(Interruption("checkpoint", pause.began, pause.lost_while_writing_s))
             tail_s = pause.lost_s - pause.lost_while_writing_s
             pause = Pause(pause.last_write, np.zeros(len(busy)), np.zeros(len(busy)), lost_s=tail_s)
+        elif (
+            pause
+            and writing
+            and math.isnan(pause.last_write)
+            and (pause.duration_s > _WRITE_TAIL_S or 2 * pause.attended_s > pause.duration_s)
+        ):
+            pause = None  # whatever came before these writes, such as an evaluation, was not part of saving
         pause = self.current = pause or Pause(start, np.zeros(len(busy)), np.zeros(len(busy)))
         pause.ended = start + signs.tick_s
         pause.lost_s += (1 - signs.work[tick]) * signs.tick_s
@@ -123,14 +131,11 @@ class Pauses:
         idler = None if storage_seen or pause.duration_s < _SHORTEST_SAVE_S else pause.lone_idler
         if pause.last_write == pause.last_write:
             self.checkpoints.append(checkpoint)
+            self.checkpoint_ended = pause.ended
         elif idler is not None and self._saver is not None and self._saver[0] == idler:
             self.checkpoints.extend(filter(None, [self._saver[1], checkpoint]))
-            self._saver, self.probable = (idler, None), True
+            self._saver, self.probable, self.checkpoint_ended = (idler, None), True, pause.ended
         elif idler is not None:
             self._saver = (idler, checkpoint)
         elif pause.attended_s < pause.duration_s / 2:
             self.longest_spin_s = max(self.longest_spin_s, min(pause.duration_s, PROVISIONAL_S))
-
-
-def idle_ranks(pause: Pause) -> Ints:
-    return np.flatnonzero(pause.busy < 0.3)

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 
 _LEAST_FOOTPRINT_MIB = 1500
+_LEAST_CONTEXT_MIB = 100
 _DROPPED = 0.25
 _SAME_FOOTPRINT = 0.05
 
@@ -50,9 +51,10 @@ class Restarts:
             self.current = Start(start, end, first=False, footprint_mib=self._footprint_mib)
             self.starts.append(self.current)
             self._footprint_mib, self._settling = 0, None
+            working = False  # what it did earlier in this step
         self._footprint_mib = max(self._footprint_mib, memory_mib)
         if self.current:
-            self._follow(self.current, end, memory_mib, working)
+            self._follow(self.current, end, memory_mib, working and not memory_mib < _LEAST_CONTEXT_MIB)
         elif self._settling and end - self._settling.ended >= 10:
             if abs(self._footprint_mib / self._settling.footprint_mib - 1) > _SAME_FOOTPRINT:
                 self._settling.new_run = True

@@ -1,10 +1,11 @@
 """Periods and lags in evenly spaced series."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from synctop.arrays import Floats, Ints, mean_along, ratio
+from synctop.arrays import Floats, Ints, mean, mean_along, ratio
 
 _SHORTEST_PERIOD_SAMPLES = 3
 _FEWEST_CYCLES = 3
@@ -67,6 +68,21 @@ def shared_periods(found: Spectrum) -> list[SharedPeriod]:
         if len(group) > 1
     ]
     return sorted(groups, key=lambda group: -group.amplitude * len(group.columns))
+
+
+def common_period(values: Floats, step_s: float) -> tuple[float, float]:
+    """The period and amplitude with which all columns swing as one; NaN if there is none that can be trusted.
+
+    A rhythm faster than the sampling shows as a slow one, but in another phase on each node, since nodes sample at
+    different moments. A lone column cannot be checked that way, and is believed only if each sample is a 1 s mean.
+    """
+    found = spectrum(np.column_stack([mean_along(values, 1), values]), step_s)
+    periods, amplitudes = dominant_periods(found)
+    if periods[0] != periods[0] or (values.shape[1] < 3 and step_s > 1):
+        return math.nan, math.nan
+    each = found.amplitude[int(np.abs(found.periods_s - periods[0]).argmin()), 1:]
+    in_phase = amplitudes[0] >= 0.9 * np.sinc(step_s / periods[0]) * mean(each)
+    return (float(periods[0]), float(amplitudes[0])) if in_phase else (math.nan, math.nan)
 
 
 def lag(leader: Floats, follower: Floats, step_s: float, most_s: float) -> float | None:

@@ -1,5 +1,6 @@
 """What detectors look at, and what they report."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -74,3 +75,18 @@ class Finding:
 
 class Detector(Protocol):
     def look(self, scene: Scene) -> Iterable[Finding]: ...
+
+
+class Slowly(ABC):
+    """For findings that rest on trends: looks again only when those have a new row, and repeats itself between."""
+
+    def __init__(self) -> None:
+        self._found: list[Finding] = []
+
+    def look(self, scene: Scene) -> Iterable[Finding]:
+        if scene.trends.fresh:
+            self._found = list(self.look_again(scene))
+        return self._found
+
+    @abstractmethod
+    def look_again(self, scene: Scene) -> Iterable[Finding]: ...

@@ -10,12 +10,12 @@ import numpy as np
 from synctop.analysis.activity import IDLE_BELOW
 from synctop.analysis.job import Job, Phase
 from synctop.analysis.results import Interruption, JobSummary
-from synctop.analysis.rhythm import dominant_periods, spectrum
+from synctop.analysis.rhythm import common_period
 from synctop.analysis.scene import Scene
 from synctop.analysis.tally import Tally
-from synctop.arrays import highest, known, mean_along, optional, ratio
+from synctop.arrays import highest, mean, optional, ratio
 
-_RHYTHM_NODES = 4
+_RHYTHM_NODES = 8
 _LONGEST_STEP_S = 60
 _UNUSED_AFTER_S = 300
 _HEAVY_READS_MIB_S, _LIGHT_READS_MIB_S = 50, 15  # for each GPU
@@ -74,17 +74,12 @@ def review(scene: Scene, job: Job) -> None:
 
 def _step_period_s(scene: Scene, job: Job) -> float:
     """From the latest unbroken stretch of stepping, since one pause would drown the rhythm."""
-    steps = next(
-        (age for age, step in enumerate(reversed(job.steps)) if step.phase is not Phase.STEPPING), len(job.steps)
-    )
-    if steps * scene.recent.step_s < _LONGEST_STEP_S:
+    stretch_s = (job.unbroken_steps() - 1) * scene.recent.step_s
+    if stretch_s < _LONGEST_STEP_S:
         return job.step_period_s
-    ticks = round((steps - 1) * scene.recent.step_s / scene.frame.tick_s)
-    power = scene.recent.node_power_w.last(ticks)[:, job.rank_nodes[:_RHYTHM_NODES]]
-    periods, amplitudes = dominant_periods(spectrum(power, scene.frame.tick_s))
-    found = known(np.where((amplitudes > 0.02 * mean_along(power)) & (periods <= _LONGEST_STEP_S), periods, np.nan))
-    agreed = 2 * len(found) > len(periods) and found.max() < 1.15 * found.min()
-    return float(np.median(found)) if agreed else math.nan
+    power = scene.recent.node_power_w.last(round(stretch_s / scene.frame.tick_s))[:, job.rank_nodes[:_RHYTHM_NODES]]
+    period_s, amplitude_w = common_period(power, scene.frame.tick_s)
+    return period_s if period_s <= _LONGEST_STEP_S and amplitude_w > 0.02 * mean(power) else math.nan
 
 
 def _phase(job: Job) -> Literal["starting", "working", "checkpoint", "restarting", "stalled", "idle", "unknown"]:

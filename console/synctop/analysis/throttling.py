@@ -3,7 +3,7 @@
 import numpy as np
 
 from synctop.analysis.frame import Frame
-from synctop.arrays import Floats, Ints, Mask, widened
+from synctop.arrays import Floats, Ints, Mask, highest, widened
 
 SOFTWARE_POWER_CAP = 0x4
 HARDWARE_SLOWDOWN = 0x8
@@ -17,7 +17,7 @@ class Throttling:
 
     def __init__(self) -> None:
         self._best_mhz: Floats = np.zeros(0, np.float32)
-        self.speed: Floats = np.zeros(0, np.float32)
+        self.speed = self.flagged_s = self._clock = self._best_mhz
         self.reasons: Ints = np.zeros(0, np.int32)
 
     def update(self, frame: Frame, busy: Floats) -> None:
@@ -26,6 +26,7 @@ class Throttling:
         self._best_mhz = np.fmax(widened(self._best_mhz, len(clock)), clock)
         self.reasons = frame.gpu.bits("clock_reasons")
         self._clock = clock
+        self.flagged_s = np.where(self.flagged, widened(self.flagged_s, len(clock), 0) + frame.duration_s, 0)
         self.speed = np.where(self.flagged, np.fmin(clock / np.fmax(self._best_mhz, 1), 1), 1).astype(np.float32)
 
     @property
@@ -33,11 +34,17 @@ class Throttling:
         flags: Mask = (self.reasons & HARMFUL) > 0
         return flags
 
-    def compare(self, ranks: Ints, deficit: float) -> None:
-        """Against its peers. Under a power cap that they all share, clocks differ by a few percent."""
+    def compare(self, frame: Frame, ranks: Ints, limit_w: Floats, deficit: float) -> None:
+        """Against its peers. A rank at the power cap that they all share is slower only because it is computing."""
         clock = self._clock[ranks]
         running = np.sort(clock[clock > 0])
-        if len(running) > 1:
-            speed = clock / running[(3 * len(running) - 1) // 4]
-            slow = speed < 1 - deficit
-            self.speed[ranks[slow]] = np.minimum(self.speed[ranks[slow]], speed[slow])
+        if len(running) < 2 or running[0] >= (1 - deficit) * running[-1]:
+            return
+        speed = clock / running[(3 * len(running) - 1) // 4]
+        peers_limit_w, own_limit_w = highest(limit_w[ranks]), frame.gpu.mean("power_limit_w")[ranks]
+        capped = (self.reasons[ranks] & SOFTWARE_POWER_CAP) > 0
+        shares_cap = (capped & (own_limit_w >= 0.97 * peers_limit_w)) | (
+            np.fmax.reduce(frame.gpu["power_w"][:, ranks], 0) >= 0.88 * peers_limit_w
+        )
+        slow = (speed < 1 - deficit) & (self.flagged[ranks] | ~shares_cap)
+        self.speed[ranks[slow]] = np.minimum(self.speed[ranks[slow]], speed[slow])

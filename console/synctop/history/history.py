@@ -4,12 +4,12 @@ import math
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from synctop.analysis.analyser import Analyser
 from synctop.analysis.results import Diagnosis, Incident, Step
+from synctop.analysis.rolling import trim
 from synctop.analysis.tally import State
 from synctop.arrays import Floats, Ints, widened, zero_filled
 from synctop.history.marks import MARK_EVENTS, Marks
@@ -128,7 +128,7 @@ class History:
         if event.name in MARK_EVENTS:
             key = str(event.data.get("key"))
             self._marks[key] = self.marks(key).after(event)
-            _trim(self._marks)
+            trim(self._marks, _MOST_INCIDENTS)
         elif event.name in self._events:
             self._events[event.name].append(event)
         self.version += 1
@@ -164,7 +164,7 @@ class History:
         self._moments.append(Moment(step.inventory, diagnosis))
         for incident in (*(change.incident for change in step.changes), *diagnosis.incidents):
             self._incidents[incident.key, incident.raised] = incident
-        _trim(self._incidents)
+        trim(self._incidents, _MOST_INCIDENTS)
         self.version += 1
 
     def add_late(self, timeline: Timeline) -> None:
@@ -206,8 +206,3 @@ def _widened_to(diagnosis: Diagnosis, inventory: Inventory) -> Diagnosis:
         gpu_excess_c=widened(diagnosis.gpu_excess_c, gpus),
         node_tallies=widened(diagnosis.node_tallies, len(inventory.nodes), 0),
     )
-
-
-def _trim(oldest_first: dict[Any, Any]) -> None:
-    while len(oldest_first) > _MOST_INCIDENTS:
-        oldest_first.pop(next(iter(oldest_first)))

@@ -2,17 +2,19 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from synctop.arrays import Floats, Ints
-from synctop.stream import Attributes, Batch, Describe, Event, Item, Kind, Seal
+from synctop.stream import Attributes, Batch, Begin, Describe, Event, Item, Kind, Seal
 from synctop.timeline.inventory import Inventory, Registry
 from synctop.timeline.resample import Resampler, Rows
 from synctop.timeline.ticks import PlacedEvent, Ticks
 
 STEP_S = 5
+_LIVE_PATIENCE_MS = 30_000
 # A seal that jumps further than this over nothing is a hole in the record, and its ticks are not spelled out.
 _LONGEST_SILENCE_S = 900
 
@@ -24,13 +26,17 @@ def ticks_a_step(tick_ms: int) -> int:
 class Timeline:
     """A run of ticks never crosses the edge of a step, so analysis sees the same however the stream was sealed."""
 
-    def __init__(self, tick_ms: int, host_defaults: Mapping[str, Attributes] | None = None) -> None:
+    def __init__(self, begin: Begin, host_defaults: Mapping[str, Attributes] | None = None) -> None:
+        tick_ms = begin.tick_ms
         self.registry = Registry(host_defaults or {})
         self.late: list[tuple[Kind, Rows]] = []  # the last batch's rows that came after their seal: to draw only
         self._tick_ms = tick_ms
         self._step = ticks_a_step(tick_ms)
         self._next: int | None = None  # the first tick that has not been released
         self._started = False
+        self._first_seal = 0
+        # Time starts with the first sample. Live, it must start without one too, or nobody would hear of the silence.
+        self._patience_ms = _LIVE_PATIENCE_MS if begin.live else math.inf
         self._last_sampled = 0
         self._rows: dict[Kind, list[Rows]] = {kind: [] for kind in Kind}
         self._waiting: list[tuple[int, int, Describe | Event]] = []
@@ -76,7 +82,8 @@ class Timeline:
     def _release(self, end: int) -> Iterator[Ticks]:
         if self._next is None or not self._started:
             earliest = self._earliest_sample(end)
-            self._started = earliest < end
+            self._first_seal = end if self._next is None else self._first_seal
+            self._started = earliest < end or (end - self._first_seal) * self._tick_ms >= self._patience_ms
             self._next = earliest if self._next is None else max(self._next, earliest)
             if not self._started:
                 self._apply_descriptions(end)

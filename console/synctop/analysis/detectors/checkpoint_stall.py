@@ -1,0 +1,95 @@
+"""One checkpoint takes far longer than usual, or checkpoints take too much of a job's time."""
+
+import statistics
+from collections.abc import Iterator
+
+from synctop.analysis.job import Job
+from synctop.analysis.results import Interruption
+from synctop.analysis.scene import Finding, Scene
+from synctop.analysis.wording import percent
+from synctop.times import spoken
+
+_MOST_CYCLES = 6
+_LEAST_EXTRA_S = 15  # a save of 2 s that takes 7 s is no stall
+
+
+class CheckpointStall:
+    def look(self, scene: Scene) -> Iterator[Finding]:
+        for job in scene.jobs:
+            if job.pauses.checkpoints and (finding := _too_frequent(scene, job) or _too_slow(scene, job)):
+                yield finding
+
+
+def _too_frequent(scene: Scene, job: Job) -> Finding | None:
+    saves, pause = list(job.pauses.checkpoints)[-_MOST_CYCLES - 1 :], job.pauses.current
+    if len(saves) < 3:
+        return None
+    span_s, cycles = saves[-1].began - saves[0].began, len(saves) - 1
+    lost = sorted(save.lost_s for save in saves[:-1])
+    # One slow save is the other kind of stall, and must not count against all the cycles around it.
+    lost[-1] = min(lost[-1], scene.thresholds.checkpoint_stall.slow_factor * lost[(cycles - 1) // 2])
+    share, period_s = sum(lost) / span_s, span_s / cycles
+    overdue = scene.time - saves[-1].began > 2 * period_s + saves[-1].lost_s and not (pause and pause.is_checkpoint)
+    if share <= scene.thresholds.checkpoint_stall.share or overdue:
+        return None
+    what = "probable checkpoints" if job.pauses.probable else "checkpoints"
+    return Finding(
+        "checkpoint_stall",
+        subject=job.name,
+        began=saves[0].began,
+        summary=f"Job {job.name} spends {percent(share)} of its time in {what}",
+        evidence=(
+            f"It pauses every {spoken(period_s)} for {spoken(sum(lost) / cycles)}, over {cycles} whole cycles",
+            *_basis(job),
+        ),
+        advice=f"Save asynchronously, or no more often than every {spoken(20 * sum(lost) / cycles)}, which would cost 5%.",
+        cause="frequent",
+        job=job,
+        victims=(job,),
+        losing_gpus=len(job.ranks) * share,
+    )
+
+
+def _too_slow(scene: Scene, job: Job) -> Finding | None:
+    saves, pause = list(job.pauses.checkpoints), job.pauses.current
+    if pause and pause.last_write == pause.last_write:
+        saves.append(Interruption("checkpoint", pause.began, pause.lost_while_writing_s))
+    elif job.pauses.checkpoint_ended < scene.frame.start - scene.frame.tick_s:
+        return None
+    *earlier, latest = saves
+    # A save that was under way when watching began was not seen whole.
+    earlier = [save for save in earlier if save.began > job.first_seen + scene.frame.tick_s]
+    if not earlier:
+        return None
+    usual_s = statistics.median_low(save.lost_s for save in earlier)
+    doubt_s = scene.frame.tick_s * (1 if len(earlier) == 1 else 0.25)
+    if latest.lost_s <= max(
+        scene.thresholds.checkpoint_stall.slow_factor * (usual_s + doubt_s), usual_s + _LEAST_EXTRA_S
+    ):
+        return None
+    write_mib_s = job.steps[-1].write_mib_s
+    return Finding(
+        "checkpoint_stall",
+        subject=job.name,
+        began=latest.began + usual_s,
+        summary=f"A checkpoint of job {job.name} has taken {spoken(latest.lost_s)}; it usually takes {spoken(usual_s)}",
+        evidence=(
+            f"That is {latest.lost_s / usual_s:.1f} times the middle one of its last {len(earlier)}",
+            *([f"Its nodes are writing {write_mib_s:,.0f} MiB/s"] if pause and write_mib_s == write_mib_s else []),
+            *_basis(job),
+        ),
+        advice="Check the storage that it saves to: free space, a slow server, or another heavy writer.",
+        cause="slow",
+        job=job,
+        victims=(job,),
+        losing_gpus=len(job.ranks),
+        metric="work" if job.pauses.probable else "storage_write_mib_s",
+    )
+
+
+def _basis(job: Job) -> list[str]:
+    return (
+        ["Storage cannot be seen; in each pause the same GPU idles while the others spin"]
+        if job.pauses.probable
+        else []
+    )

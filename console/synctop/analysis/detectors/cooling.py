@@ -1,0 +1,90 @@
+"""GPUs grow hotter at the same power."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from synctop.analysis.scene import Finding, Scene, Slowly
+from synctop.analysis.wording import name_nodes
+from synctop.arrays import Ints, Mask, highest, mean, mean_along, median, widened
+from synctop.times import spoken
+
+_JOINING = 0.55  # of the rise that raises an incident: enough for a neighbour to be part of it
+_NEAR_THROTTLING_C = 8
+_SLOPE_S = 120
+
+
+class Cooling(Slowly):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warm: Mask = np.zeros(0, bool)
+
+    def look_again(self, scene: Scene) -> Iterator[Finding]:
+        inventory, rise_c = scene.frame.inventory, scene.thresholds.cooling.rise_c
+        excess_c = inventory.gpus_by_node.median(scene.heat.excess_c)
+        standing = _hotter_than_peers(scene)
+        joining = (excess_c >= _JOINING * rise_c) | standing
+        raising = (excess_c >= rise_c) | standing | (joining & widened(self._warm, len(joining), False))
+        racks: dict[str | None, list[int]] = {}
+        for slot in np.flatnonzero(joining).tolist():
+            racks.setdefault(inventory.nodes[slot].text("rack"), []).append(slot)
+        self._warm = np.zeros(len(joining), bool)
+        for rack, listed in racks.items():
+            if raising[nodes := np.array(listed)].any():
+                self._warm[nodes] = True
+                yield _finding(scene, rack, nodes, median(excess_c[nodes]))
+
+
+def _hotter_than_peers(scene: Scene) -> Mask:
+    """A node that was already hot when watching began shows only against others that do the same work."""
+    limits, by_node = scene.thresholds.cooling, scene.frame.inventory.gpus_by_node
+    temp_c = by_node.median(np.minimum.reduce(scene.trends.temp_c.last(2)))
+    hot = np.zeros(len(temp_c), bool)
+    if highest(temp_c) >= limits.throttle_c - _NEAR_THROTTLING_C:
+        for job in scene.jobs:
+            if job.lockstep and len(job.rank_nodes) >= 3:
+                own = temp_c[job.rank_nodes]
+                hot[job.rank_nodes] = own >= max(
+                    median(own) + limits.above_peers_c, limits.throttle_c - _NEAR_THROTTLING_C
+                )
+    return hot
+
+
+def outlook(scene: Scene, gpus: Ints) -> str:
+    """The hottest of these GPUs and, if it is still climbing, the time left."""
+    rows = scene.trends.count(_SLOPE_S) + 1
+    temps, throttle_c = scene.trends.temp_c.last(rows)[:, gpus], scene.thresholds.cooling.throttle_c
+    hottest, climb = highest(temps[-1]), np.diff(mean_along(temps, 1))
+    slope = mean(climb) / scene.trends.row_s
+    # A rise that is levelling off gives no time.
+    if hottest < throttle_c and (climb > 0).all() and climb[-1] >= 0.6 * climb[0] and slope >= 0.3 / 60:
+        return f"{hottest:.0f} °C, and at this rate would throttle in {spoken((throttle_c - hottest) / slope)}"
+    return f"{hottest:.0f} °C"
+
+
+def _finding(scene: Scene, rack: str | None, nodes: Ints, excess_c: float) -> Finding:
+    inventory, gpus = scene.frame.inventory, scene.gpus_of(nodes)
+    names, several = name_nodes(inventory, nodes), len(nodes) > 1
+    place = f"{names} in rack {rack}" if rack and several else names
+    rose = excess_c >= _JOINING * scene.thresholds.cooling.rise_c
+    how = (
+        f"{excess_c:.0f} °C hotter than before at the same power"
+        if rose
+        else "much hotter than other nodes at the same work"
+    )
+    return Finding(
+        "cooling",
+        subject=rack or "",
+        began=scene.time - highest(scene.heat.warm_s[gpus]),
+        summary=f"{place} {'run' if several else 'runs'} {how}",
+        evidence=(
+            f"The hottest GPU is at {outlook(scene, gpus)}",
+            f"The middle one is at {median(scene.trends.temp_c.last(1)[0, gpus]):.0f} °C"
+            + (f"; it was at {median(scene.heat.reference_c[gpus]):.0f} °C" if rose else ""),
+        ),
+        advice=f"Check the inlet air or coolant of {f'rack {rack}' if rack else 'these nodes'} now, before the GPUs throttle."
+        if several
+        else f"Check the fans and airflow of {names} now, before its GPUs throttle.",
+        nodes=nodes,
+        metric="temp_c",
+    )

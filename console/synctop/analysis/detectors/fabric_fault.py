@@ -1,0 +1,213 @@
+"""An active port keeps counting errors, flaps, or runs below the same port on like nodes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from synctop.analysis.frame import Table
+from synctop.analysis.losses import gpus_lost, measured_slowdown
+from synctop.analysis.results import Severity
+from synctop.analysis.rolling import Rolling
+from synctop.analysis.scene import Finding, Scene
+from synctop.analysis.wording import percent
+from synctop.arrays import Floats, Groups, Ints, Mask, widened
+from synctop.text import counted
+from synctop.timeline.inventory import Inventory
+from synctop.times import spoken
+
+_FEWEST_ERRORS = 10
+_FLAPS = 2
+_MUCH_WAITING = 0.75
+
+
+@dataclass(frozen=True, slots=True)
+class _Sign:
+    cause: str
+    words: str
+    metric: str
+    lasted_s: float
+    sure: bool = True
+
+
+class _Links:
+    """Watches one kind of link: single ports, or all of a node's ports together where that is all there is."""
+
+    def __init__(self, prefix: str) -> None:
+        self._errors_metric, self._rate_metric = f"{prefix}_errors", f"{prefix}_rate_gbit_s"
+        self._errors: Rolling | None = None
+        self._flaps: Rolling | None = None
+        self._best_rate = self._slow_s = np.zeros(0)
+
+    def look(self, scene: Scene, table: Table, kinds: Groups, active: Mask) -> dict[int, _Sign]:
+        """`kinds` groups the links that should run at one rate."""
+        return {**self._slow(scene, table, kinds, active), **self._faulty(scene, table)}
+
+    def _faulty(self, scene: Scene, table: Table) -> dict[int, _Sign]:
+        recent, signs = scene.recent, {}
+        if self._errors_metric in table:
+            self._errors = self._errors or Rolling(recent.rows)
+            self._errors.append(table.total(self._errors_metric))
+            # Steadily over the short window, or now and then over the long one.
+            for rows, share in ((recent.rows, 0.15), (recent.steps(scene.thresholds.fabric_fault.after_s), 0.6)):
+                errors = np.nan_to_num(self._errors.last(rows))
+                totals, steps = errors.sum(axis=0), np.count_nonzero(errors, axis=0)
+                lately = errors[-max(rows // 4, 2) :].any(axis=0)
+                for slot in np.flatnonzero(
+                    (steps >= max(share * rows, 3)) & (totals >= _FEWEST_ERRORS) & lately
+                ).tolist():
+                    lasted_s = (rows - int(errors[:, slot].astype(bool).argmax())) * recent.step_s
+                    signs[slot] = _Sign(
+                        "errors", f"counted {totals[slot]:,.0f} errors in {spoken(lasted_s)}", "fabric_errors", lasted_s
+                    )
+        if "port_flaps" in table:
+            self._flaps = self._flaps or Rolling(recent.rows)
+            self._flaps.append(table.total("port_flaps"))
+            flaps = np.nan_to_num(self._flaps.last())
+            for slot in np.flatnonzero(flaps.sum(axis=0) >= _FLAPS).tolist():
+                lasted_s = (len(flaps) - int(flaps[:, slot].astype(bool).argmax())) * recent.step_s
+                signs[slot] = _Sign(
+                    "flapping",
+                    f"lost its link {flaps[:, slot].sum():,.0f} times in {spoken(lasted_s)}",
+                    "fabric_tx_mib_s",
+                    lasted_s,
+                )
+        return signs
+
+    def _slow(self, scene: Scene, table: Table, kinds: Groups, active: Mask) -> dict[int, _Sign]:
+        if self._rate_metric not in table:
+            return {}
+        limits = scene.thresholds.fabric_fault
+        rate: Floats = np.where(active, table.mean(self._rate_metric), np.nan)
+        self._best_rate = np.fmax(widened(self._best_rate, len(rate)), rate)
+        usual = np.where(kinds.sizes >= 3, kinds.median(np.where(rate > 0, rate, np.nan)), kinds.max(rate))[
+            kinds.labels
+        ]
+        fell, below = (
+            rate < (1 - limits.rate_deficit) * self._best_rate,
+            (rate > 0) & (rate < (1 - limits.rate_deficit) * usual),
+        )
+        self._slow_s = np.where(fell | below, widened(self._slow_s, len(rate), 0) + scene.frame.duration_s, 0)
+        return {
+            slot: _Sign(
+                "rate",
+                f"runs at {rate[slot]:,.0f} Gbit/s; "
+                + (
+                    f"it ran at {self._best_rate[slot]:,.0f}" if fell[slot] else f"like nodes run at {usual[slot]:,.0f}"
+                ),
+                "fabric_rate_gbit_s",
+                float(self._slow_s[slot]),
+                sure=bool(fell[slot]),
+            )
+            for slot in np.flatnonzero(self._slow_s >= np.where(fell, limits.after_s, 0.1)).tolist()
+        }
+
+
+class FabricFault:
+    def __init__(self) -> None:
+        self._ports, self._hosts = _Links("port"), _Links("fabric")
+        self._layout: _Layout | None = None
+        self._was_up: Mask = np.zeros(0, bool)
+        self._down_s: Floats = np.zeros(0)
+
+    def look(self, scene: Scene) -> Iterator[Finding]:
+        frame, inventory = scene.frame, scene.frame.inventory
+        if self._layout is None or self._layout.sizes != _sizes(inventory):
+            self._layout = _Layout(inventory)
+        layout, by_node = self._layout, {}
+        for slot, sign in self._hosts.look(scene, frame.host, layout.like_nodes, ~layout.has_ports).items():
+            if not layout.has_ports[slot]:
+                by_node[slot] = ("The fabric of", sign)
+        if inventory.ports:
+            signs = self._ports.look(scene, frame.port, layout.like_ports, ~(frame.port.mean("port_active") < 1))
+            for slot, sign in {**self._lost_links(scene), **signs}.items():
+                port = inventory.ports[slot]
+                by_node[port.node_slot] = (
+                    f"Port {port.name} of",
+                    _Sign(sign.cause, sign.words, sign.metric, sign.lasted_s),
+                )
+        for slot, (where, sign) in by_node.items():
+            if not inventory.nodes[slot].attributes.get("out_of_service"):
+                yield _finding(scene, slot, where, sign)
+
+    def _lost_links(self, scene: Scene) -> dict[int, _Sign]:
+        """A port that was never up was never cabled."""
+        active = scene.frame.port.mean("port_active")
+        self._was_up = widened(self._was_up, len(active), False) | (active > 0)
+        self._down_s = np.where(
+            self._was_up & (active == 0), widened(self._down_s, len(active), 0) + scene.frame.duration_s, 0
+        )
+        return {
+            slot: _Sign(
+                "down",
+                f"has been down for {spoken(self._down_s[slot])}",
+                "fabric_rate_gbit_s",
+                float(self._down_s[slot]),
+            )
+            for slot in np.flatnonzero(self._down_s >= scene.thresholds.fabric_fault.after_s).tolist()
+        }
+
+
+def _sizes(inventory: Inventory) -> tuple[int, int, int]:
+    return len(inventory.nodes), len(inventory.gpus), len(inventory.ports)
+
+
+class _Layout:
+    """Like nodes have the same GPUs."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self.sizes = _sizes(inventory)
+        models: list[Counter[str | None]] = [Counter() for _ in inventory.nodes]
+        for gpu in inventory.gpus:
+            models[gpu.node_slot][gpu.text("model")] += 1
+        builds = [frozenset(counts.items()) or slot for slot, counts in enumerate(models)]
+        self.like_nodes = _grouped(builds)
+        self.like_ports = _grouped([(builds[port.node_slot], port.name) for port in inventory.ports])
+        self.has_ports: Mask = np.isin(np.arange(len(inventory.nodes)), [port.node_slot for port in inventory.ports])
+
+
+def _grouped(keys: list[Any]) -> Groups:
+    numbers: dict[Any, int] = {}
+    labels: Ints = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+    return Groups(labels, len(numbers))
+
+
+def _finding(scene: Scene, slot: int, where: str, sign: _Sign) -> Finding:
+    node, nodes = scene.frame.inventory.nodes[slot].node, np.array([slot])
+    jobs = scene.jobs_on(nodes)
+    victims = tuple(job for job in jobs if len(job.nodes) > 1)
+    job = next(iter(victims or jobs), None)
+    slowdown = measured_slowdown(job) if job and victims else None
+    severity: Severity = "warning"
+    evidence = [f"{where} {node} {sign.words}"]
+    if not sign.sure:
+        # A total that has always been low may be a port that was never cabled, which slows nobody.
+        waits = (
+            job is not None and job.usual_work.seen_s >= 60 and job.usual_work.value < _MUCH_WAITING and bool(victims)
+        )
+        severity = "warning" if waits and sign.lasted_s >= 60 else "info"
+        evidence.append("Only the total of its ports is known, so this may be a port that was never cabled")
+    if job and slowdown is not None:
+        evidence.append(
+            f"The traffic of job {job.name}, on {counted(len(job.nodes), 'node')}, is {percent(slowdown)} below its best"
+        )
+    began = scene.time - sign.lasted_s
+    return Finding(
+        "fabric_fault",
+        subject=node,
+        began=began,
+        summary=evidence[0]
+        + (f", and job {job.name} runs {percent(slowdown)} slow" if job and slowdown is not None else ""),
+        evidence=tuple(evidence),
+        advice=f"Drain {node}; reseat or replace the cable and transceiver, and check the switch's end (ibstat, mlxlink).",
+        severity=severity,
+        cause=sign.cause,
+        job=job,
+        nodes=nodes,
+        victims=victims,
+        losing_gpus=sum(gpus_lost(scene, victim) for victim in victims) if severity != "info" else 0.0,
+        metric=sign.metric,
+        spreading_since=began if slowdown is not None and severity != "info" else None,
+    )

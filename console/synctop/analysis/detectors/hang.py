@@ -1,0 +1,90 @@
+"""A job spins and does no work."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from synctop.analysis.job import Job
+from synctop.analysis.scene import Finding, Scene, no_slots
+from synctop.analysis.wording import identity, name_gpus, name_nodes, percent
+from synctop.arrays import Ints, mean, mean_along, median
+from synctop.text import counted
+from synctop.times import spoken
+
+_FLAT = 0.12
+_IDLE = 0.3
+_SLOW_START_S = 900
+
+
+class Hang:
+    def look(self, scene: Scene) -> Iterator[Finding]:
+        for job in scene.jobs:
+            if job.lockstep and job.steps[-1].spinning and (finding := _examine(scene, job)):
+                yield finding
+
+
+def _examine(scene: Scene, job: Job) -> Finding | None:
+    limits, recent, pause, start = scene.thresholds.hang, scene.recent, job.pauses.current, job.restarts.current
+    if start:
+        began, patience_s = start.began, _SLOW_START_S
+    elif pause and math.isnan(pause.last_write):
+        blind = math.isnan(job.steps[-1].write_mib_s) and pause.lone_idler is not None
+        began = pause.began
+        patience_s = max(
+            limits.blind_after_s if blind else limits.after_s, 2 * job.pauses.longest_spin_s, 3 * scene.frame.tick_s
+        )
+    else:
+        return None
+    lasted_s, rows = scene.time - began, recent.steps(0.6 * limits.after_s, 2)
+    if lasted_s < patience_s or not all(step.spinning for step in job.latest(rows)):
+        return None
+    busy, power = mean_along(recent.busy.last(rows)[:, job.ranks]), recent.power_w.last(rows)[:, job.ranks]
+    spinning = busy >= _IDLE
+    if median(np.fmax.reduce(power, 0) - np.fmin.reduce(power, 0)) > _FLAT * median(power):
+        return None
+    absent = _standing_out(job, job.ranks[busy < _IDLE], scene.frame.inventory.node_of_gpu)
+    watts = mean(power[:, spinning])
+    evidence = [
+        f"{counted(int(spinning.sum()), 'GPU')} read {percent(mean(busy[spinning]))} busy"
+        + (f" at a flat {watts:.0f} W" if watts == watts else "")
+    ]
+    if job.levels.heavy and watts == watts:
+        evidence[0] += f"; at work they drew {job.levels.power.top:.0f} W"
+    inventory = scene.frame.inventory
+    if start:
+        summary = f"Job {job.name} started {spoken(lasted_s)} ago and has not worked yet"
+        advice = "It may be compiling or preparing data: look at the log of rank 0."
+    elif len(absent):
+        name, node = name_gpus(inventory, absent), name_nodes(inventory, np.unique(inventory.node_of_gpu[absent]))
+        summary = f"Job {job.name} has hung for {spoken(lasted_s)}: {name} never arrived, and the rest spin"
+        evidence += [f"{name} reads {percent(mean(busy[busy < _IDLE]))} busy", *identity(inventory.gpus[absent[0]])]
+        advice = (
+            f"On {node}, take that rank's stack (py-spy dump) and read dmesg; then restart from the last checkpoint."
+        )
+    else:
+        summary = f"Job {job.name} has hung for {spoken(lasted_s)}: its ranks spin, and none stands out"
+        evidence.append("Who caused it cannot be told from outside, nor at first a hang from a long compilation")
+        advice = "Take the ranks' stacks (py-spy dump) or NCCL's flight record; then restart from the last checkpoint."
+    return Finding(
+        "hang",
+        subject=job.name,
+        began=began,
+        summary=summary,
+        evidence=tuple(evidence),
+        advice=advice,
+        severity="info" if start else "critical" if lasted_s >= limits.critical_s else "warning",
+        job=job,
+        gpus=no_slots() if start else absent,
+        victims=(job,),
+        losing_gpus=len(job.ranks),
+        metric="util_pct" if len(absent) else "power_w",
+        spreading_since=began if len(absent) and not start else None,
+    )
+
+
+def _standing_out(job: Job, idle: Ints, node_of_gpu: Ints) -> Ints:
+    few = len(idle) <= max(1, len(job.ranks) // 8) or (
+        len(job.rank_nodes) > 1 and len(np.unique(node_of_gpu[idle])) == 1
+    )
+    return idle if few else no_slots()

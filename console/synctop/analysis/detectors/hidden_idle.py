@@ -1,0 +1,61 @@
+"""Allocated GPUs do nothing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from synctop.analysis.activity import IDLE_BELOW
+from synctop.analysis.job import Job, Phase
+from synctop.analysis.scene import Finding, Scene
+from synctop.analysis.wording import name_gpus
+from synctop.arrays import mean
+from synctop.text import counted
+from synctop.times import spoken
+
+_LOADING_MIB_S = 50
+
+
+class HiddenIdle:
+    def look(self, scene: Scene) -> Iterator[Finding]:
+        activity, after_s = scene.activity, scene.thresholds.hidden_idle.after_s
+        long_idle = (activity.idle_s >= after_s) & (activity.mean_busy < IDLE_BELOW)
+        if not long_idle.any():
+            return
+        for job in scene.jobs:
+            if not long_idle[job.slots].any() or _is_held_up(job):
+                continue
+            # Ranks of other nodes cross the line a sample later, and belong to the same incident.
+            idle = job.slots[activity.idle_s[job.slots] >= after_s - 2 * scene.recent.step_s]
+            lasted_s, memory_mib = float(activity.idle_s[idle].min()), mean(scene.frame.gpu.mean("mem_used_mib")[idle])
+            whose = f" ({job.user})" if job.user else ""
+            share = "all " * (len(job.slots) > 1) if len(idle) == len(job.slots) else f"{len(idle)} of "
+            held = f"its {counted(len(job.slots), 'GPU')}" if len(job.slots) > 1 else "its GPU"
+            yield Finding(
+                "hidden_idle",
+                subject=job.name,
+                began=scene.time - float(activity.idle_s[idle].max()),
+                summary=f"Job {job.name}{whose} has left {share}{held} idle for {spoken(lasted_s)}: {name_gpus(scene.frame.inventory, idle)}",
+                evidence=(
+                    f"{counted(len(idle), 'allocated GPU')} read under {IDLE_BELOW:.0%} busy throughout",
+                    *([f"Each holds about {memory_mib:,.0f} MiB"] if memory_mib == memory_mib else []),
+                ),
+                advice=f"Ask {job.user or 'its owner'} to "
+                + (
+                    "end the job if it is no longer needed."
+                    if len(idle) == len(job.slots)
+                    else f"request {counted(len(job.slots) - len(idle), 'GPU')}, or to launch one process for each GPU."
+                ),
+                # Where only its memory suggests that a GPU is taken, it may be a server between requests or a desktop.
+                severity="info" if job.inferred and np.all(scene.allocation.guessed[idle]) else "warning",
+                job=job,
+                gpus=idle,
+                losing_gpus=len(idle),
+                metric="util_pct",
+            )
+
+
+def _is_held_up(job: Job) -> bool:
+    """Its idle ranks wait for something that is under way."""
+    step = job.steps[-1]
+    loading = step.phase is Phase.STARTING and step.read_mib_s > _LOADING_MIB_S
+    return loading or step.phase is Phase.CHECKPOINT or step.starved or (job.lockstep and job.levels.spinning)

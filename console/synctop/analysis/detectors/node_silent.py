@@ -1,0 +1,124 @@
+"""A node stops reporting, and no scheduler explains it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from synctop.analysis.losses import gpus_lost
+from synctop.analysis.scene import Finding, Scene
+from synctop.analysis.wording import name_nodes
+from synctop.arrays import Floats, Ints, widened
+from synctop.text import counted
+from synctop.times import spoken
+
+_PERIODS = 3.5
+_TOGETHER_S = 10
+_ALL = "all"
+
+
+class NodeSilent:
+    def __init__(self) -> None:
+        self._heard: Floats = np.zeros(0)
+        self._period_s: Floats = np.zeros(0)
+        self._gap_until = 0.0
+        self._began = np.nan
+
+    def look(self, scene: Scene) -> Iterator[Finding]:
+        self._listen(scene)
+        nodes, frame = scene.frame.inventory.nodes, scene.frame
+        patience_s = np.fmax(scene.thresholds.node_silent.after_s, _PERIODS * np.fmax(self._period_s, frame.tick_s))
+        if scene.time - self._gap_until < patience_s.max(initial=0) and self._gap_until:
+            return
+        if scene.live and len(nodes) and np.isnan(self._heard).all():
+            if scene.time - self._began >= scene.thresholds.node_silent.after_s and any(
+                _is_expected(scene, slot) for slot in range(len(nodes))
+            ):
+                yield _everything(scene, np.arange(len(nodes)), self._began)
+            return
+        overdue = np.flatnonzero(scene.time - self._heard >= patience_s).tolist()
+        overdue = [
+            slot for slot in overdue if not scene.time - self._heard[slot] < _PERIODS * nodes[slot].number("interval_s")
+        ]
+        silent = np.array([slot for slot in overdue if _is_expected(scene, slot)], int)
+        if not len(silent):
+            return
+        heard = self._heard[silent]
+        if len(nodes) > 1 and np.nanmax(self._heard) - heard.max() <= max(_TOGETHER_S, 2 * frame.tick_s):
+            # Nobody has been heard since. A log that stops is no fault of the nodes.
+            if scene.live:
+                yield _everything(scene, silent, float(heard.max()))
+            return
+        if len(nodes) == 1 and not scene.live:
+            return
+        order = np.argsort(heard, kind="stable")
+        for group in np.split(
+            silent[order], np.flatnonzero(np.diff(heard[order]) > max(_TOGETHER_S, frame.tick_s)) + 1
+        ):
+            yield _some(scene, group, float(self._heard[group].min()))
+
+    def _listen(self, scene: Scene) -> None:
+        ticks = scene.frame.ticks
+        self._began = np.fmin(self._began, ticks.start)
+        for placed in ticks.events:
+            if placed.event.name == "gap" and isinstance(until_ms := placed.event.data.get("until_ms"), int | float):
+                self._gap_until = max(self._gap_until, until_ms / 1000)
+        self._heard, self._period_s = (
+            widened(values, ticks.fresh.shape[1]) for values in (self._heard, self._period_s)
+        )
+        spoke = ticks.fresh.any(axis=0)
+        first, last = ticks.times[ticks.fresh.argmax(axis=0)], ticks.times[::-1][ticks.fresh[::-1].argmax(axis=0)]
+        # A wait may be an outage, so the period follows it upwards only slowly.
+        waited_s = np.fmin(first - self._heard, 2 * self._period_s)
+        self._period_s = np.where(spoke, waited_s, self._period_s)
+        self._heard = np.where(spoke, last, self._heard)
+
+
+def _is_expected(scene: Scene, slot: int) -> bool:
+    node = scene.frame.inventory.nodes[slot]
+    return node.text("state") != "gone" and not node.attributes.get("out_of_service")
+
+
+def _reasons(scene: Scene, slots: Ints) -> list[str]:
+    nodes = scene.frame.inventory.nodes
+    return [f"{nodes[slot].node}: {reason}" for slot in slots[:3] if (reason := nodes[slot].text("reason"))]
+
+
+def _everything(scene: Scene, slots: Ints, since: float) -> Finding:
+    total = len(scene.frame.inventory.nodes)
+    return Finding(
+        "node_silent",
+        subject=_ALL,
+        began=since,
+        summary=f"No node has reported for {spoken(scene.time - since)}"
+        + (": the fault is probably on this machine or its network" if total > 2 else ""),
+        evidence=(f"{counted(total, 'node')} watched, and none answers", *_reasons(scene, slots)),
+        advice="Check this machine's network, its ssh keys and the jump host; then run synctop doctor.",
+        cause="console",
+    )
+
+
+def _some(scene: Scene, slots: Ints, since: float) -> Finding:
+    inventory, jobs = scene.frame.inventory, scene.jobs_on(slots)
+    names, hung = name_nodes(inventory, slots), [job for job in jobs if job.steps[-1].spinning]
+    running = [job for job in jobs if job.steps[-1].work > 0.3]
+    evidence = [f"The last sample came {spoken(scene.time - since)} ago", *_reasons(scene, slots)]
+    if running and not hung:
+        evidence.append(
+            f"Job {running[0].name} still works on its other nodes, so it may be only the monitoring that has failed"
+        )
+    return Finding(
+        "node_silent",
+        subject=str(round(since)),
+        began=since,
+        summary=f"{names} {'has' if len(slots) == 1 else 'have'} not reported for {spoken(scene.time - since)}"
+        + (f", and job {hung[0].name} hangs" if hung else ""),
+        evidence=tuple(evidence),
+        advice=f"Try ssh to {names}; if that fails, look at the BMC console"
+        + (", and restart the job elsewhere." if hung else "."),
+        severity="critical" if hung and scene.time - since >= scene.thresholds.hang.critical_s else "warning",
+        job=jobs[0] if jobs else None,
+        nodes=slots,
+        victims=tuple(hung),
+        losing_gpus=sum(gpus_lost(scene, job) for job in hung),
+        spreading_since=since if hung else None,
+    )

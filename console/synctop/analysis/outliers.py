@@ -1,0 +1,197 @@
+"""Three ways in which a rank can stand out from its peers: its clock, its utilisation, and never waiting."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from synctop.analysis.job import Job, Phase
+from synctop.analysis.levels import POWER, SM_ACTIVITY
+from synctop.analysis.scene import Scene
+from synctop.analysis.wording import percent
+from synctop.arrays import Floats, Ints, Mask, highest, mean, mean_along, median, quantile, ratio
+
+_MOSTLY = 0.8
+_SPINNING = 0.93
+_FEWEST_ALIASED_SAMPLES, _FEWEST_STANDING_SAMPLES = 5, 12
+_SLOWED = 0.93
+_USUAL_MEMORY_S = 600
+_SAME_MEMORY = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Outlier:
+    sign: Literal["clock", "utilisation", "lead"]
+    gpus: Ints
+    began: float
+    slowdown: float  # as its readings suggest
+    evidence: str
+    stands_alone: bool = True  # enough to report even if no cause is found
+
+
+def by_clock(scene: Scene, job: Job) -> Outlier | None:
+    """Busy at a clock well below its peers'; or, where clocks are not read, flagged as throttled while they are not."""
+    limits, ranks = scene.thresholds.straggler, job.ranks
+    if not (scene.throttling.speed[ranks] < 1).any():
+        return _by_flags(scene, job)
+    rows = scene.recent.steps(limits.after_s)
+    speed = scene.recent.speed.last(rows)[:, ranks]
+    relative = mean_along(speed) / quantile(mean_along(speed), 0.9)
+    slow = (np.count_nonzero(speed < 1 - limits.clock_deficit / 2, axis=0) >= _MOSTLY * rows) & (
+        relative < 1 - limits.clock_deficit
+    )
+    if not slow.any():
+        return None
+    clocks = scene.frame.gpu.mean("sm_clock_mhz")
+    evidence = (
+        f"Its clock is {mean(clocks[ranks[slow]]):,.0f} MHz; its peers run at {median(clocks[ranks[~slow]]):,.0f} MHz"
+    )
+    began = _since(scene, scene.recent.speed.last()[:, ranks[slow][0]] < 1)
+    return Outlier("clock", ranks[slow], began, 1 - float(relative[slow].min()), evidence)
+
+
+def _by_flags(scene: Scene, job: Job) -> Outlier | None:
+    flagged_s = scene.throttling.flagged_s[job.ranks]
+    slow = (flagged_s >= 2 * scene.thresholds.straggler.after_s) & np.isnan(
+        scene.frame.gpu.mean("sm_clock_mhz")[job.ranks]
+    )
+    slowdown = 1 - job.steps[-1].work / job.usual_work.value
+    if not slow.any() or slow.all() or not slowdown >= scene.thresholds.straggler.lead:
+        return None
+    longest_s = float(flagged_s[slow].max())
+    evidence = f"Its driver has reported a slowdown for {longest_s:.0f} s; its peers' have not"
+    return Outlier("clock", job.ranks[slow], scene.time - longest_s, slowdown, evidence)
+
+
+def by_utilisation(scene: Scene, job: Job) -> Outlier | None:
+    """The same few ranks keep stopping while the rest spin. Want of data stops now one rank and now another."""
+    limits, recent, ranks = scene.thresholds.straggler, scene.recent, job.ranks
+    rows = job.stepping_rows(recent.steps(limits.after_s, 4), recent.rows)
+    if len(rows) < recent.steps(limits.after_s, 4) or rows[-1] != -1:
+        return None
+    busy = recent.busy.last()[rows][:, ranks]
+    means = mean_along(busy)
+    peers = quantile(means, 0.75)
+    low = means < peers - limits.util_deficit
+    if not (peers >= _SPINNING and low.any()) or 2 * np.count_nonzero(low) > len(ranks):
+        return None
+    steady = np.count_nonzero(busy[:, low] < peers - limits.util_deficit / 2) >= 0.6 * busy[:, low].size
+    if (
+        not steady
+        or (means[~low] < peers - 0.75 * limits.util_deficit).any()
+        or job.steps[-1].io_pressure >= scene.thresholds.data_starvation.io_pressure
+    ):
+        return None
+    own = mean(means[low])
+    history = mean_along(recent.busy.last()[:, ranks[low]], 1)
+    # Some ranks may have less to do by design, so it takes a fall, a wide gap or a busy host to be sure.
+    fell = quantile(history, 0.9) >= peers - limits.util_deficit / 2 and job.slowed_in(rows, _SLOWED)
+    evidence = f"It is busy {percent(own)} of the time; its peers spin at {percent(peers)}"
+    began = _since(scene, history < peers - limits.util_deficit / 2)
+    wide = own < peers - 2.5 * limits.util_deficit and _alike_in_memory(scene, job, low)
+    return Outlier("utilisation", ranks[low], began, 1 - own / peers, evidence, stands_alone=fell or wide)
+
+
+class Leads:
+    """Finds the rank that alone never waits. It keeps each rank's usual lead, since stages differ by design."""
+
+    def __init__(self) -> None:
+        self._ranks: Ints = np.zeros(0, int)
+        self._usual: Floats = np.zeros(0)
+        self._seen_s = 0.0
+        self._suspects: Mask | None = None
+        self.explained_until = 0.0  # another sign accounted for the steps before this
+
+    def look(self, scene: Scene, job: Job) -> Outlier | None:
+        limits, recent = scene.thresholds.straggler, scene.recent
+        if job.phase is not Phase.STEPPING or job.basis not in (SM_ACTIVITY, POWER):
+            return None
+        if job.ranks is not self._ranks:
+            self._ranks, self._usual, self._seen_s, self._suspects = job.ranks, np.ones(len(job.ranks)), 0.0, None
+        aliased = job.basis == POWER and job.evidence.aliased
+        short = recent.steps(limits.after_s, _samples_as_steps(scene, _FEWEST_ALIASED_SAMPLES) if aliased else 3)
+        long = recent.steps(limits.standing_s, _samples_as_steps(scene, _FEWEST_STANDING_SAMPLES) if aliased else 4)
+        rows = job.stepping_rows(long, min(recent.rows, int((scene.time - self.explained_until) / recent.step_s)))
+        if len(rows) < short or rows[-1] != -1:
+            return None
+        readings = recent.sm_pct if job.basis == SM_ACTIVITY else recent.power_w
+        heights = job.levels.height(job.basis, readings.last()[rows][:, job.ranks])
+        now, slowed = _leads(job, mean_along(heights[-short:]), aliased), job.slowed_in(rows[-short:], _SLOWED)
+        outlier = None
+        if self._seen_s >= limits.after_s and slowed:
+            gained = now / self._usual * (1 - limits.lead) >= 1
+            outlier = _confirm(scene, job, heights[-short:], gained, rows[-short], limits.lead)
+        if outlier is None and self._suspects is not None and (slowed or self._seen_s < limits.after_s):
+            # Aliasing can hide a known straggler's lead over its own node for minutes, but not over the whole job.
+            outlier = _confirm(
+                scene, job, heights if aliased else heights[-short:], self._suspects, rows[0], limits.lead / 2
+            )
+        if outlier is None and len(rows) == long and highest(now) * (1 - limits.standing_lead / 2) >= 1:
+            ahead = _leads(job, mean_along(heights), aliased) * (1 - limits.standing_lead) >= 1
+            if _is_lone(job, ahead) and _alike_in_memory(scene, job, ahead):
+                outlier = _confirm(scene, job, heights, ahead, rows[0], limits.standing_lead)
+                self._seen_s *= outlier is None or slowed  # its past, too, was that of a straggler
+        if outlier:
+            self._suspects = np.isin(job.ranks, outlier.gpus)
+        elif not job.troubled and not job.slowed_in(rows[-1:], _SLOWED):
+            self._suspects, self._seen_s = None, self._seen_s + recent.step_s
+            self._usual += np.nan_to_num(now - self._usual) * recent.step_s / min(self._seen_s, _USUAL_MEMORY_S)
+        return outlier
+
+
+def _leads(job: Job, heights: Floats, aliased: bool) -> Floats:
+    """Each rank's height over its peers'. Aliased power compares only with GPUs that were read at the same moment."""
+    by_node = job.ranks_by_node
+    if len(heights) == 2:
+        return ratio(heights, np.maximum(heights[::-1], 0.1))
+    peers = np.full(len(heights), median(heights))
+    if aliased:
+        peers = np.where(by_node.sizes[by_node.labels] > 2, by_node.median(heights)[by_node.labels], peers)
+    return (heights + 0.05) / (np.maximum(peers, 0) + 0.05)
+
+
+def _confirm(scene: Scene, job: Job, heights: Floats, ahead: Mask, first_row: int, lead: float) -> Outlier | None:
+    """A straggler works all the time, and the rest of its job does well less."""
+    if not ahead.any() or 2 * np.count_nonzero(ahead) > len(ahead):
+        return None
+    means = mean_along(heights)
+    ahead = ahead & (means >= 0.9 * highest(means[ahead]))
+    own, others = mean(means[ahead]), mean(means[~ahead])
+    steady = np.count_nonzero(heights[:, ahead] > (own + others) / 2) >= 0.7 * heights[:, ahead].size
+    few = len(np.unique(job.ranks_by_node.labels[ahead])) == 1
+    if (
+        not (few and steady and own >= 0.7 and others <= (1 - lead) * own)
+        or (scene.throttling.speed[job.ranks] < 1).any()
+    ):
+        return None
+    readings, unit = (scene.recent.sm_pct, "%") if job.basis == SM_ACTIVITY else (scene.recent.power_w, " W")
+    levels = mean_along(readings.last(-first_row)[:, job.ranks])
+    evidence = (
+        f"Its {job.basis} stays at {mean(levels[ahead]):.0f}{unit}; its peers average {mean(levels[~ahead]):.0f}{unit}"
+    )
+    return Outlier("lead", job.ranks[ahead], scene.time + first_row * scene.recent.step_s, 1 - others / own, evidence)
+
+
+def _is_lone(job: Job, ahead: Mask) -> bool:
+    """With no past to go by, one GPU of several or one node of several. More than that is a heavy stage."""
+    count = np.count_nonzero(ahead)
+    return (count == 1 and len(ahead) >= 4) or (
+        count > 1 and len(job.rank_nodes) >= 4 and count == job.ranks_by_node.sizes.max()
+    )
+
+
+def _alike_in_memory(scene: Scene, job: Job, chosen: Mask) -> bool:
+    """A rank that holds another amount of memory than the rest has another role, such as a stage of a pipeline."""
+    memory = scene.frame.gpu.mean("mem_used_mib")[job.ranks]
+    gaps = np.abs(memory[~chosen] / max(mean(memory[chosen]), 1) - 1)
+    return not quantile(gaps, 0.2) > _SAME_MEMORY
+
+
+def _samples_as_steps(scene: Scene, samples: int) -> int:
+    return max(3, round(samples * scene.frame.tick_s / scene.recent.step_s))
+
+
+def _since(scene: Scene, showing: Mask) -> float:
+    """When the latest run of steps that show a sign began. A single step without it is no break."""
+    breaks = np.flatnonzero(~showing[1:] & ~showing[:-1])
+    return scene.time - (len(showing) - (int(breaks[-1]) + 2 if len(breaks) else 0)) * scene.recent.step_s
