@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import replace
 from typing import Any
 
-from synctop.analysis.results import SEVERITIES, Incident
+from synctop.analysis.results import Incident
 from synctop.errors import UserError
 from synctop.stream import Event
 from synctop.times import parse_duration, parse_moment
@@ -16,7 +16,7 @@ from synctop.ui.canvas import Canvas, Command
 from synctop.ui.keys import COMMANDS
 from synctop.ui.parts.incidents import ticket, title
 from synctop.ui.place import Page, Place, Ref
-from synctop.ui.playhead import Playhead
+from synctop.ui.playhead import Playhead, opening
 from synctop.ui.prompt import Prompt
 from synctop.ui.scene import ZOOMS_S, Scene
 from synctop.ui.session import Session
@@ -318,24 +318,14 @@ class Controller:
             playhead.time, playhead.playing = span[1], False
 
     def _choose_opening(self, span: tuple[float, float]) -> None:
-        """A file opens at --from, or else at its worst incident, or else while its GPUs were last at work."""
-        session = self.session
-        if session.start_text:
+        if self.session.start_text:
             self.seek(span[0])
             self.playhead.playing = True
-        elif session.engine.finished.is_set():
-            incidents = [i for i in session.history.incidents(span[1]) if i.severity != "info"]
-            if incidents:
-                worst = max(incidents, key=lambda i: (SEVERITIES.index(i.severity), i.lost_gpu_hours))
-                self.seek(span[1] if worst.ended is None else max(worst.raised, worst.ended - self.scene.step_s))
-                self._say("Opened at the worst incident. Home, then Space, plays from the start.")
-            else:
-                self.seek(self._last_at_work(span))
-
-    def _last_at_work(self, span: tuple[float, float]) -> float:
-        series = self.session.history.cluster("effective_util", max(span[0], span[1] - 3600), span[1])
-        busy = series.times[series.values[:, 0] > 0]
-        return float(busy[-1]) if len(busy) and busy[-1] < span[1] - 2 * series.step_s else span[1]
+        elif self.session.engine.finished.is_set():
+            moment, worst = opening(self.session.history, span, self.scene.step_s)
+            self.seek(moment)
+            where = "at the worst incident" if worst else "near the end"
+            self._say(f"Opened {where}. Home, then Space, plays from the start.")
 
     def _chosen_incident(self) -> Incident:
         if self.page.incident is None:

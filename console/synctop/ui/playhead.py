@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from synctop.analysis.results import SEVERITIES, Incident
+from synctop.history.history import History
+
 SLOWEST, FASTEST = 0.25, 256
+_LONGEST_TAIL_S = 900
 
 
 @dataclass
@@ -26,3 +30,15 @@ class Playhead:
 
     def change_speed(self, factor: float) -> None:
         self.speed = max(SLOWEST, min(self.speed * factor, FASTEST))
+
+
+def opening(history: History, span: tuple[float, float], step_s: float) -> tuple[float, Incident | None]:
+    """Where a file has most to show: late in its worst incident, and before its last job ended."""
+    incidents = [incident for incident in history.incidents(span[1]) if incident.severity != "info"]
+    worst = max(incidents, key=lambda i: (SEVERITIES.index(i.severity), i.lost_gpu_hours), default=None)
+    moment = span[1] if worst is None or worst.ended is None else worst.ended - step_s
+    held = history.nodes("allocated", moment - _LONGEST_TAIL_S, moment)
+    times = held.times[(held.values > 0).any(axis=1)]
+    if len(times) and times[-1] < moment - 2 * step_s:
+        moment = float(times[-1]) - 4 * step_s  # a job winds down before it lets go of its GPUs
+    return max(moment, worst.raised if worst else span[0]), worst

@@ -148,8 +148,13 @@ class Scene:
         return jobs
 
     @cached_property
+    def allocated_work(self) -> Floats:
+        """A free GPU has no work to do, which is not the same as doing none."""
+        return np.where(self.gpu_state == State.UNALLOCATED, np.nan, self.gpu_work)
+
+    @cached_property
     def node_work(self) -> Floats:
-        return self.inventory.gpus_by_node.mean(np.where(self.gpu_state == State.UNALLOCATED, np.nan, self.gpu_work))
+        return self.inventory.gpus_by_node.mean(self.allocated_work)
 
     @cached_property
     def node_loss(self) -> Floats:

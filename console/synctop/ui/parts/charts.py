@@ -15,9 +15,9 @@ from synctop.ui.theme import BLOCKS, BRAILLE, MISSING, Ink, Span
 
 _LANE_LABEL = 15
 _SCALE_LABEL = 10
-_TALLEST_LANE = 10
+_TALLEST_LANE, _SPACED_LANE = 16, 5
 _DOTS = ((0x1, 0x8), (0x2, 0x10), (0x4, 0x20), (0x40, 0x80))  # of a braille cell, by row and column
-_WORKING, _SLOWED = 0.7, 0.4
+WORKING, _SLOWED = 0.7, 0.4
 
 
 class Lane(NamedTuple):
@@ -34,7 +34,7 @@ class Curve(NamedTuple):
 
 
 def work_ink(work: float) -> Ink:
-    return Ink.WORK if work >= _WORKING else Ink.SLOW if work >= _SLOWED else Ink.WAIT
+    return Ink.WORK if work >= WORKING else Ink.SLOW if work >= _SLOWED else Ink.WAIT
 
 
 def draw_bars(box: Box, shares: Floats, inks: Sequence[Ink], blanks: Sequence[Span]) -> None:
@@ -81,6 +81,7 @@ def draw_lanes(box: Box, axis: Axis, lanes: Sequence[Lane]) -> None:
 
 
 def _draw_lane(box: Box, axis: Axis, lane: Lane) -> None:
+    box.top(box.height >= _SPACED_LANE)
     label, present = box.left(_LANE_LABEL - 1, 1), known(lane.values)
     if not present.size:
         label.write((lane.title, Ink.FAINT))
@@ -116,13 +117,13 @@ def curve_axis(box: Box, scene: Scene, span_s: float) -> Axis:
     return Axis(scene, 2 * max(box.width - _SCALE_LABEL, 0), span_s)
 
 
-def draw_curves(box: Box, axis: Axis, metric: str, subject: Curve, peers: Curve | None) -> None:
+def draw_curves(box: Box, axis: Axis, metric: str, subject: Curve, peers: Curve | None, title: str = "") -> None:
     """The subject is a solid line, and its peers a dotted one."""
     solid, dotted = ("** ", ".. ") if box.canvas.look.ascii else ("⠒⠒ ", "⠂⠂ ")
-    legend: list[list[Words]] = [[(solid, Ink.WAIT), f"{subject.name} {_latest(metric, subject)}"]]
+    legend: list[list[Words]] = [[(solid, Ink.WAIT), f"{subject.name}: {_latest(metric, subject)}"]]
     if peers:
-        legend.append([(dotted, Ink.WORK), f"{peers.name} {_latest(metric, peers)}"])
-    box.heading(words.capitalised(words.label(metric)), *legend)
+        legend.append([(dotted, Ink.WORK), f"{peers.name}: {_latest(metric, peers)}"])
+    box.heading(title or words.capitalised(words.label(metric)), *legend)
     values = known(np.concatenate([subject.values, peers.values]) if peers else subject.values)
     if not values.size or box.height < 3:
         box.write(("" if values.size else "No readings in this span.", Ink.FAINT))

@@ -26,7 +26,6 @@ KINDS = {
     "imbalance": ("Imbalance", "The stages of a job have steadily uneven shares of the work."),
     "power_swing": ("Power swing", "A job's power rises and falls in step, which strains the supply."),
 }
-_MOST_NAMED_GPUS = 16
 
 
 def kind_name(incident: Incident) -> str:
@@ -83,17 +82,9 @@ def draw_headline(line: Box, scene: Scene, incident: Incident, selected: bool) -
     line.write((title(incident), Ink.CURSOR if selected else Ink.STRONG if is_open else Ink.TEXT))
 
 
-def culprit_lines(scene: Scene, incident: Incident) -> list[str]:
-    """Enough to find the part in the machine room."""
-    lines = []
-    for label in incident.gpus[:_MOST_NAMED_GPUS]:
-        if (slot := scene.gpu_slot(label)) is not None:
-            gpu = scene.inventory.gpus[slot]
-            rack = scene.inventory.nodes[gpu.node_slot].text("rack")
-            facts = {"": gpu.text("model"), "rack ": rack, "PCI ": gpu.text("bus_id"), "serial ": gpu.text("serial")}
-            known = [name + fact for name, fact in facts.items() if fact] + list(filter(None, [gpu.text("uuid")]))
-            lines += [f"{label}: {', '.join(known)}"] * bool(known)
-    return lines
+def racks(scene: Scene, incident: Incident) -> str:
+    nodes = (scene.inventory.nodes[scene.node_slots[name]] for name in incident.nodes if name in scene.node_slots)
+    return listed(list(dict.fromkeys(filter(None, (node.text("rack") for node in nodes)))))
 
 
 def ticket(scene: Scene, incident: Incident) -> str:
@@ -105,7 +96,7 @@ def ticket(scene: Scene, incident: Incident) -> str:
         f"Began {rfc3339(incident.began)}, raised {rfc3339(incident.raised)}, {ended}",
         *([f"Job: {incident.job}{owner}"] if incident.job else []),
         f"Lost: {incident.lost_gpu_hours:.2f} GPU-hours",
-        *culprit_lines(scene, incident),
+        *([f"Rack: {rack}"] if (rack := racks(scene, incident)) else []),
         "Evidence:",
         *(f"- {line}" for line in incident.evidence),
         f"Advice: {incident.advice}",

@@ -33,6 +33,10 @@ class Row:
     incident: Incident | None  # in which it is a culprit
 
     @property
+    def free(self) -> bool:
+        return self.group == _GROUP_NAMES[_FREE]
+
+    @property
     def ref(self) -> Ref:
         return Ref("gpu" if self.member.name else "node", self.member.label)
 

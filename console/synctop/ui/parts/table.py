@@ -10,6 +10,7 @@ from synctop.ui.theme import Ink
 
 T = TypeVar("T")
 _GAP = 2
+_BLANK = 100  # added to the rank of a column with nothing in it
 _LEAST_DETAIL = 18
 
 
@@ -40,7 +41,7 @@ def draw_table(box: Box, page: Page, columns: Sequence[Column[T]], rows: Sequenc
     page.offer(refs)
     shown = window(len(rows), box.height - 1, page.row)
     cells = [[_listed(column.cell(rows[index])) for column in columns] for index in shown]
-    widths = _widths(box, columns, cells, chosen)
+    widths = _widths(box, columns, cells, chosen, whole=len(shown) == len(rows))
 
     header = box.top()
     for number, width in widths.items():
@@ -51,11 +52,11 @@ def draw_table(box: Box, page: Page, columns: Sequence[Column[T]], rows: Sequenc
     for index, row in zip(shown, cells, strict=True):
         line = box.top()
         line.on_click("select", refs[index])
-        whole = line.part(width=sum(width + _GAP for number, width in widths.items() if not columns[number].chart) - 1)
+        bar = line.part(width=sum(width + _GAP for number, width in widths.items() if not columns[number].chart) - 1)
         for number, width in widths.items():
             line.left(width, _GAP).write(*row[number], align=columns[number].align)
         if index == page.row:
-            whole.highlight()
+            bar.highlight()
     return rows[page.row]
 
 
@@ -74,16 +75,17 @@ def _listed(cell: Words | list[Words]) -> list[Words]:
 
 
 def _widths(
-    box: Box, columns: Sequence[Column[T]], cells: list[list[list[Words]]], chosen: Column[T] | None
+    box: Box, columns: Sequence[Column[T]], cells: list[list[list[Words]]], chosen: Column[T] | None, whole: bool
 ) -> dict[int, int]:
-    """By the number of each column that is kept. One with nothing but dashes is the first to go."""
+    """By the number of each column that is kept. One with nothing but dashes goes first, or at once."""
     widths, ranks = {}, {}
     for number, column in enumerate(columns):
         widest = max((box.measure(*row[number]) for row in cells), default=0)
         widths[number] = max(box.measure(column.title) + (column is chosen), min(widest, column.most))
         blank = all(row[number] in ([], [""], ["-"]) for row in cells)
-        ranks[number] = 0 if column is chosen or not column.rank else column.rank + 100 * blank
+        ranks[number] = 0 if column is chosen or not column.rank else column.rank + _BLANK * blank
     for number in sorted(ranks, key=lambda number: (-ranks[number], -number)):
-        if ranks[number] and sum(widths.values()) + _GAP * (len(widths) - 1) > box.width:
+        crowded = sum(widths.values()) + _GAP * (len(widths) - 1) > box.width
+        if (ranks[number] and crowded) or (whole and ranks[number] > _BLANK + 1):
             del widths[number]
     return widths

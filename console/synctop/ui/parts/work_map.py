@@ -34,9 +34,10 @@ _GPU_FACTS: dict[str, Callable[[Scene, int], str]] = {
 }
 
 
-def draw_work_map(box: Box, scene: Scene, rows: Sequence[Row], selected: Ref | None) -> None:
+def draw_work_map(box: Box, scene: Scene, rows: Sequence[Row], selected: Ref | None, room: int) -> None:
+    """Takes its lines off the top. The rows grow taller while they fit in `room`."""
     box.heading(f"Work by {'GPU' if scene.by_gpu else 'node'}, last {words.span(scene.zoom_s)}", *_LEGEND)
-    height = row_height(rows, box.height - 1)
+    height = row_height(rows, room)
     box = box.top(len(rows) * height + 1)
     _draw_facts(box, scene, rows, height)
     labels = Labels(box, scene, rows)
@@ -81,7 +82,7 @@ def _draw_row(box: Box, axis: Axis, row: Row, work: Floats, util: Floats, alloca
 
 def _draw_facts(box: Box, scene: Scene, rows: Sequence[Row], height: int) -> None:
     """Takes columns off the right, with their titles beside the time axis. One with nothing in it is left out."""
-    work = np.where(scene.gpu_state == State.UNALLOCATED, np.nan, scene.gpu_work) if scene.by_gpu else scene.node_work
+    work = scene.allocated_work if scene.by_gpu else scene.node_work
     columns = {"work": [words.percent(float(work[row.slot])) for row in rows]}
     for title, fact in _GPU_FACTS.items() if scene.by_gpu else ():
         texts = [fact(scene, row.slot) for row in rows]
@@ -89,7 +90,10 @@ def _draw_facts(box: Box, scene: Scene, rows: Sequence[Row], height: int) -> Non
             columns[title] = texts
     for title, texts in reversed(columns.items()):
         width = max(len(title), min(max(map(box.measure, texts), default=0), _LONGEST_FACT, box.width // 8))
-        column, align = box.right(width, 1), "left" if title in ("owner", "process") else "right"
+        column, align = (
+            box.right(width, 2 if box.width > 80 else 1),
+            "left" if title in ("owner", "process") else "right",
+        )
         column.bottom().write((title, Ink.FAINT), align=align)
         for text in texts:
             column.top(height).bottom().write(text, align=align)

@@ -30,7 +30,7 @@ _MEANING = (
 
 @dataclass(frozen=True)
 class _Site:
-    """A rack or, where no racks are known, a node."""
+    """A rack; a node where no rack is known; a GPU where there is one node."""
 
     ref: Ref
     power_w: float
@@ -40,7 +40,7 @@ class _Site:
 
 
 def draw(box: Box, scene: Scene, page: Page) -> None:
-    if "power_w" not in scene.snapshot.gpu and "temp_c" not in scene.snapshot.gpu:
+    if not (len(scene.gpus) and {"power_w", "temp_c"} & scene.snapshot.gpu.keys()):
         explain(box, "No power or temperature readings", "These GPUs, or this log, report neither.")
         return
     roomy = box.height >= 30
@@ -62,7 +62,7 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     draw_lanes(box, axis, lanes)
     box.height += below
     box.top(roomy)
-    kind = sites[0].ref.kind
+    kind = sites[0].ref.kind.replace("gpu", "GPU")
     box.heading(f"Hottest {kind}s")
     draw_table(box, page, _columns(kind), sites, lambda site: site.ref)
     page.meaning, page.hints = _MEANING, [("Enter", f"open the {kind}"), ("←→", "sort"), ("i o", "zoom")]
@@ -139,17 +139,22 @@ def _swing(power: Series) -> str:
 
 
 def _sites(scene: Scene) -> list[_Site]:
-    nodes = scene.inventory.nodes
-    racks = {slot: nodes[slot].text("rack") for slot in scene.nodes.tolist()}
-    refs = {slot: Ref("rack", rack) if rack else Ref("node", nodes[slot].node) for slot, rack in racks.items()}
+    inventory = scene.inventory
+    if len(scene.nodes) == 1:
+        refs = {slot: Ref("gpu", inventory.gpus[slot].label) for slot in scene.gpus.tolist()}
+        owners: Ints = np.arange(len(inventory.gpus))
+    else:
+        racks = {slot: inventory.nodes[slot].text("rack") for slot in scene.nodes.tolist()}
+        refs = {n: Ref("rack", rack) if rack else Ref("node", inventory.nodes[n].node) for n, rack in racks.items()}
+        owners = inventory.node_of_gpu
     distinct = {ref: number for number, ref in enumerate(dict.fromkeys(refs.values()))}
-    labels: Ints = np.full(len(nodes), len(distinct))
+    labels = np.full(max(len(inventory.nodes), len(inventory.gpus)), len(distinct))
     labels[list(refs)] = [distinct[ref] for ref in refs.values()]
-    groups = Groups(labels[scene.inventory.node_of_gpu], len(distinct) + 1)
+    groups = Groups(labels[owners], len(distinct) + 1)
     excess: Floats = scene.diagnosis.gpu_excess_c if scene.diagnosis else scene.gpu_work * np.nan
     figures = (
         groups.sum(scene.gpu_reading("power_w")),
-        groups.mean(scene.gpu_work),
+        groups.mean(scene.allocated_work),
         groups.max(scene.gpu_reading("temp_c")),
         groups.max(excess),
     )
@@ -164,7 +169,7 @@ def _columns(kind: str) -> list[Column[_Site]]:
 
     column = Column[_Site]
     return [
-        column(kind.capitalize(), lambda s: s.ref.name, lambda s: natural_key(s.ref.name), align="left"),
+        column(words.capitalised(kind), lambda s: s.ref.name, lambda s: natural_key(s.ref.name), align="left"),
         column("GPU power", lambda s: words.reading("power_w", s.power_w), lambda s: largest_first(s.power_w)),
         column("Working", lambda s: words.percent(s.work)),
         column("Hottest GPU", lambda s: words.reading("temp_c", s.hottest_c), lambda s: largest_first(s.hottest_c)),

@@ -95,8 +95,9 @@ def _census(scene: Scene) -> list[list[Words]]:
     severities = Counter(incident.severity for incident in scene.open_incidents)
     for severity in reversed(SEVERITIES[1:]):
         if severities[severity]:
-            mark, ink = LEVELS[severity]
-            census.append([(f"{mark} {severities[severity]} {severity}", ink)])
+            (mark, ink), many = LEVELS[severity], severities[severity]
+            tally = counted(many, severity) if severity == "warning" else f"{many:,} {severity}"
+            census.append([(f"{mark} {tally}", ink)])
     return census
 
 

@@ -10,7 +10,7 @@ from synctop.text import counted
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
 from synctop.ui.keys import hint
-from synctop.ui.parts.incidents import culprit_lines, kind_name, lasted_s, meaning, standing, title, where
+from synctop.ui.parts.incidents import kind_name, lasted_s, meaning, racks, standing, title, where
 from synctop.ui.parts.peers import HOST_NAMES, draw_against_peers
 from synctop.ui.parts.table import Column, draw_table, split_for_detail
 from synctop.ui.place import Page, Ref
@@ -22,7 +22,6 @@ _OTHER_METRICS = ("work", "power_w", "temp_c", "sm_clock_mhz", "util_pct")
 _LEAST_PLOT = 6
 _PLOT_HEIGHT = 12
 _SIDE_BY_SIDE = 130
-_MOST_CULPRITS = 2
 
 
 def draw(box: Box, scene: Scene, page: Page) -> None:
@@ -95,9 +94,7 @@ def _draw_incident(box: Box, scene: Scene, page: Page, incident: Incident) -> No
     for line in incident.evidence:
         box.paragraph(line, lead="- ")
     box.top(roomy)
-    box.flow(_facts(incident), most=3)
-    for line in culprit_lines(scene, incident)[:_MOST_CULPRITS]:
-        box.paragraph(line, Ink.FAINT, most=2)
+    box.flow(_facts(scene, incident), most=3)
     box.top(roomy)
     for line in _remarks(scene, incident)[-max(box.height // 2, 1) :]:
         box.paragraph(line, Ink.KEY, most=3)
@@ -105,7 +102,7 @@ def _draw_incident(box: Box, scene: Scene, page: Page, incident: Incident) -> No
         _draw_plots(plots, scene, page, incident)
 
 
-def _facts(incident: Incident) -> list[list[Words]]:
+def _facts(scene: Scene, incident: Incident) -> list[list[Words]]:
     facts = {
         "began": words.clock(incident.began),
         "raised": words.clock(incident.raised),
@@ -114,6 +111,7 @@ def _facts(incident: Incident) -> list[list[Words]]:
         "losing": incident.ended is None and incident.losing_gpus and words.amount(incident.losing_gpus, "GPUs"),
         "job": incident.job,
         "owner": incident.user,
+        "in": racks(scene, incident) or None,
     }
     return [[(f"{name} ", Ink.FAINT), fact] for name, fact in facts.items() if isinstance(fact, str)]
 

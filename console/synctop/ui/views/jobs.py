@@ -99,7 +99,9 @@ def _draw_job(box: Box, scene: Scene, job: JobSummary, page: Page | None) -> Non
         box.flow(_facts(job), most=3 if roomy else 2)
         box.top(roomy)
     if box.height >= 11:
-        draw_ledger(box, job.recent, len(job.gpu_slots))
+        spent = box.top(2)
+        beside_labels(spent, f"Last {words.duration(job.recent.total_s / max(len(job.gpu_slots), 1))}")
+        draw_ledger(spent, job.recent, len(job.gpu_slots))
         box.top(roomy)
     axis = lane_axis(box, scene)
     _draw_marks(beside_labels(box.top(), "Events"), axis, job)
@@ -109,8 +111,6 @@ def _draw_job(box: Box, scene: Scene, job: JobSummary, page: Page | None) -> Non
 def _facts(job: JobSummary) -> list[list[Words]]:
     saves = "probably saves" if job.checkpoints_probable else "saves"
     facts = {
-        "working": words.percent(job.recent.effective_util),
-        "reported busy": words.percent(job.recent.reported_util),
         f"{saves} every": words.duration(job.checkpoint_period_s),
         "a save takes": words.duration(job.checkpoint_cost_s),
         "a step takes": words.amount(job.step_period_s, "s"),

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from synctop.analysis.tally import State
 from synctop.stream import Attributes
 from synctop.timeline.inventory import Member
 from synctop.ui import words
@@ -87,9 +86,6 @@ def _columns(scene: Scene) -> list[Column[int]]:
         fault = gpus[slot].text("fault")
         return (fault.replace("_", " "), Ink.CRITICAL) if fault else state_name(scene.gpu_state[slot])
 
-    def work(slot: int) -> str:
-        return words.DASH if scene.gpu_state[slot] == State.UNALLOCATED else words.percent(float(scene.gpu_work[slot]))
-
     def job(slot: int) -> str:
         found = scene.job_at(scene.gpu_job[slot])
         return found.job if found else words.DASH
@@ -97,7 +93,7 @@ def _columns(scene: Scene) -> list[Column[int]]:
     return [
         text("GPU", lambda g: [mark_of(scene, gpus[g].label), f" {gpus[g].name}"]),
         text("State", state),
-        Column("Work", work),
+        Column("Work", lambda g: words.percent(float(scene.allocated_work[g]))),
         figure("Busy", "util_pct", 1),
         figure("SM", "sm_active_pct", 5),
         figure("Power", "power_w", 1),
@@ -125,10 +121,14 @@ def _memory(scene: Scene, slot: int) -> str:
 def _draw_details(box: Box, scene: Scene, slot: int, roomy: bool) -> None:
     gpu = scene.inventory.gpus[slot]
     identity = [[(name + text, Ink.FAINT)] for key, name in _IDENTITY.items() if (text := gpu.text(key))]
+    health = [*_errors(scene, slot), *_link_and_clock(scene, slot)]
+    holders = [*map(_process, members.processes(gpu)), *_slices(scene, gpu)]
+    if not (identity or health or holders):
+        return
     box.heading(f"GPU {gpu.name}", *identity[:1])
-    box.flow([*_errors(scene, slot), *_link_and_clock(scene, slot)], most=2)
-    box.flow([*map(_process, members.processes(gpu)), *_slices(scene, gpu)], most=1 + 2 * roomy)
-    box.flow(identity[1:], most=1)
+    box.flow(health, most=2)
+    box.flow(holders, most=1 + 2 * roomy)
+    box.flow(identity[1:], most=2)
     box.top(roomy)
 
 

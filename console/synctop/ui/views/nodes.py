@@ -20,7 +20,7 @@ from synctop.ui.views.node import draw_node
 
 _READINGS = (
     ("CPU", "cpu_pct", 3),
-    ("I/O wait", "psi_io_pct", 7),
+    ("I/O pressure", "psi_io_pct", 7),
     ("Storage in", "storage_read_mib_s", 5),
     ("Fabric out", "fabric_tx_mib_s", 5),
 )

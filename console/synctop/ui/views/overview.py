@@ -9,16 +9,19 @@ from synctop.ui import words
 from synctop.ui.canvas import Box, Words
 from synctop.ui.keys import hint
 from synctop.ui.parts import incidents, indices, members
+from synctop.ui.parts.charts import Curve, curve_axis, draw_curves
 from synctop.ui.parts.ledger import draw_ledger
 from synctop.ui.parts.rows import Row, plan_rows
 from synctop.ui.parts.work_map import draw_work_map
 from synctop.ui.place import Page, Ref, window
 from synctop.ui.scene import Scene
 from synctop.ui.theme import LEVELS, Ink
+from synctop.ui.views.jobs import losing_gpus
 
 _SIDE_BY_SIDE = 118
 _ROOMY = 32
-_MOST_PAST = 8
+_MOST_PAST = 5
+_LEAST_CHART = 9
 _WORRYING_GAP = 0.15  # between what is reported and what is real
 
 
@@ -47,7 +50,11 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     selected = _offer(page, rows, listed, beside, bool(gauges))
     if gauges and scene.diagnosis:
         indices.draw_indices(gauges, scene, scene.diagnosis.recent, selected, roomy)
-    draw_work_map(box, scene, rows, selected)
+    spare = room - len(rows) - roomy
+    draw_work_map(box, scene, rows, selected, room - _LEAST_CHART * (spare >= _LEAST_CHART + len(rows) // 4))
+    box.top(roomy)
+    if box.height >= _LEAST_CHART - 1 and scene.diagnosis:
+        _draw_course(box, scene)
     _draw_incidents(panel, scene, listed, selected, beside)
     _explain(scene, page, listed, rows)
 
@@ -110,6 +117,12 @@ def _draw_figures(box: Box, scene: Scene, diagnosis: Diagnosis) -> None:
     box.flow(figures)
 
 
+def _draw_course(box: Box, scene: Scene) -> None:
+    axis = curve_axis(box, scene, scene.zoom_s)
+    real, reported = Curve("working", axis.cluster("effective_util")), Curve("busy", axis.cluster("reported_util"))
+    draw_curves(box, axis, "work", real, reported, "Really working against reported busy")
+
+
 def _draw_incidents(box: Box, scene: Scene, listed: list[Incident], selected: Ref | None, beside: bool) -> None:
     count = len(scene.open_incidents)
     box.heading("Incidents", [(f"{count} open" if count else "none open", Ink.FAINT)])
@@ -120,16 +133,20 @@ def _draw_incidents(box: Box, scene: Scene, listed: list[Incident], selected: Re
         incident = listed[index]
         incidents.draw_headline(box.top(), scene, incident, refs[index] == selected)
         if cards and incident.ended is None and box.height > len(listed) - index + 6:
-            _draw_card(box, incident, index == 0 and box.height > 8 * len(listed))
+            _draw_card(box, incident, scene.diagnosis is not None and incident.summary == scene.diagnosis.verdict.text)
     if beside:
+        box.top(bool(listed and listed[-1].ended))
         _draw_advice(box, scene, bool(listed))
 
 
-def _draw_card(box: Box, incident: Incident, with_evidence: bool) -> None:
-    box.paragraph(incident.summary, lead="  ", most=3)
-    for line in incident.evidence[:4] if with_evidence else ():
-        box.paragraph(line, Ink.FAINT, ("  - ", Ink.FAINT), 2)
-    box.paragraph(incident.advice, lead=("  → ", Ink.KEY), most=3)
+def _draw_card(box: Box, incident: Incident, is_verdict: bool) -> None:
+    """The verdict's own incident has had its summary and advice, so it gives its evidence."""
+    if is_verdict:
+        for line in incident.evidence[:3]:
+            box.paragraph(line, lead=("  - ", Ink.FAINT), most=2)
+    else:
+        box.paragraph(incident.summary, lead="  ", most=3)
+        box.paragraph(incident.advice, lead=("  → ", Ink.KEY), most=3)
     box.top()
 
 
@@ -146,8 +163,7 @@ def _draw_advice(box: Box, scene: Scene, after_incidents: bool) -> None:
         box.heading("Jobs by waste", [(counted(len(scene.jobs), "job"), Ink.FAINT)])
         box.top().write((f"{'GPUs':>5}  {'working':>7}  {'losing':>10}", Ink.FAINT), align="right")
         for job in scene.jobs[: box.height]:
-            line, real = box.top(), job.now.effective_util
-            losing = words.amount(None if real is None else (1 - real) * len(job.gpu_slots), "GPUs")
+            line, real, losing = box.top(), job.now.effective_util, words.amount(losing_gpus(job), "GPUs")
             figures = f"{len(job.gpu_slots):>5,}  {words.percent(real):>7}  {losing:>10}"
             line.right(len(figures), 1).write(figures)
             line.write(job.job, (f" {job.user or ''}", Ink.FAINT))

@@ -8,7 +8,7 @@ import numpy as np
 from synctop.analysis import rhythm
 from synctop.analysis.resonance import departure
 from synctop.analysis.results import Wave
-from synctop.arrays import Floats, highest, mean_along, ratio
+from synctop.arrays import Floats, highest, mean_along
 from synctop.history.track import Series
 from synctop.hostlist import compress
 from synctop.text import counted, listed
@@ -33,12 +33,14 @@ _DEPARTURES: Sequence[tuple[float, Span]] = (
     (np.inf, ("+", Ink.WORK)),
 )
 _SWINGS: Sequence[tuple[float, Span]] = (
-    (0.02, ("·", Ink.RULE)),
-    (0.04, ("░", Ink.IDLE)),
-    (0.08, ("▒", Ink.IDLE)),
-    (0.16, ("▓", Ink.IDLE)),
+    (0.03, ("·", Ink.RULE)),
+    (0.06, ("░", Ink.IDLE)),
+    (0.12, ("▒", Ink.IDLE)),
+    (0.2, ("▓", Ink.IDLE)),
     (np.inf, ("█", Ink.IDLE)),
 )
+_CURSOR: Span = ("+", Ink.BADGE)
+_WAVE: Span = ("◆", Ink.CRITICAL)
 _MOST_SAMPLES = 1200
 _LAG_WIDTH = 7
 _MEANING = (
@@ -51,8 +53,11 @@ _MEANING = (
 class _Signals:
     """Of every node, or every GPU, by slot."""
 
+    metric: str
+    by_gpu: bool
     departures: Series
     usual: Floats
+    unrest: Floats  # 1 where it is away from its usual level by a quarter of `level`, on average
     level: float  # the highest reading, which the shades are shares of
     spectrum: rhythm.Spectrum
     shared: list[rhythm.SharedPeriod]
@@ -60,83 +65,88 @@ class _Signals:
 
 def draw(box: Box, scene: Scene, page: Page) -> None:
     metric = page.choose_metric([m for m in _METRICS if m in {"work", *scene.snapshot.gpu, *scene.snapshot.host}])
-    by_gpu = scene.by_gpu and metric not in HOST_NAMES
-    signals = scene.remember(("signals", metric), lambda: _analyse(scene, metric, by_gpu))
+    signals = scene.remember(("signals", metric), lambda: _analyse(scene, metric))
     waves = [i.wave for i in scene.open_incidents + scene.past_incidents if i.wave]
     waves = [wave for wave in waves if wave.began > scene.time - scene.zoom_s]
-    notes = box.bottom(6 if box.height >= 30 else 3)
-    size = ratio(mean_along(np.abs(signals.departures.values)), np.array(signals.level / 4))
-    rows = plan_rows(scene, box.height - 3, size, by_gpu)
-    selected = page.offer([row.ref for row in rows])
+    findings = _findings(scene, signals, waves)[: max(box.height // 8, 1)]
+    roomy = box.height >= 30
+    room = box.height - 4 - roomy - len(findings)
+    rows = plan_rows(scene, room, signals.unrest, signals.by_gpu)
+    page.offer([row.ref for row in rows])
     page.hints = [("←→↑↓", "cursor"), hint("next_metric"), ("i o", "zoom"), ("Enter", "open")]
     if not rows:
         return
+    height = row_height(rows, room)
+    readout = _draw_maps(box.top(len(rows) * height + 3), scene, page, signals, rows, waves)
+    page.meaning = f"{readout}. {_MEANING}"
+    box.top(roomy)
+    box.say(_CURSOR, " ", (readout, Ink.STRONG))
+    for finding in findings:
+        box.paragraph(finding, most=1)
 
+
+def _draw_maps(box: Box, scene: Scene, page: Page, signals: _Signals, rows: list[Row], waves: list[Wave]) -> str:
+    """Gives the value under the cursor, in words."""
+    metric, slots, series = signals.metric, [row.slot for row in rows], signals.departures
     periods = box.right(box.width // 4, 2)
     box.heading(f"{words.capitalised(words.label(metric))} against its usual level, last {words.span(scene.zoom_s)}")
     periods.heading("Swing by period")
-    height, labels = row_height(rows, box.height - 2), Labels(box, scene, rows)
+    _draw_legends(box.bottom(), periods.bottom(), signals)
+    labels = Labels(box, scene, rows)
     edge = labels.width + _LAG_WIDTH * bool(waves)
     axis = Axis(scene, max(box.width - edge, 0), scene.zoom_s)
-    slots = [row.slot for row in rows]
-    series = signals.departures
     by_time = axis.fit(Series(series.times, series.values[:, slots], series.step_s))
     periods_s, by_period = _by_period(signals.spectrum, slots, periods.width)
+    axis.draw_labels(box.bottom().part(x=edge))
+    _draw_period_labels(periods.bottom(), periods_s)
     cursor = page.offer_columns(axis.columns + len(periods_s), axis.columns - 1)
-    _offer_clicks(box.part(x=edge, height=height * len(rows)), periods.part(height=height * len(rows)))
+    _offer_clicks(box.part(x=edge), periods)
 
-    for number, row in enumerate(rows):
-        line, beside = box.top(height), periods.top(height)
-        labels.draw(line, row, row.ref == selected)
+    for number, (row, line, beside) in enumerate(zip(rows, box.rows(len(rows)), periods.rows(len(rows)), strict=True)):
+        labels.draw(line, row, number == page.row)
         beside.on_click("select", row.ref)
         if waves:
             line.left(_LAG_WIDTH - 1, 1).bottom().write(_lag(waves[0], row), align="right")
-        _paint(line, by_time[:, number] / signals.level, _DEPARTURES, axis.blanks)
-        _paint(beside, by_period[:, number] / signals.level, _SWINGS, [MISSING] * len(periods_s))
+        if row.free and np.isnan(by_time[:, number]).all():
+            line.bottom().write(("no job", Ink.FAINT))
+        else:
+            _paint(line, by_time[:, number] / signals.level, _DEPARTURES, axis.blanks)
+            _paint(beside, by_period[:, number] / signals.level, _SWINGS, [MISSING] * len(periods_s))
         for wave in waves:
-            if row.member.node in wave.source_nodes and 0 <= axis.column(wave.began) < axis.columns:
-                line.part(x=axis.column(wave.began)).bottom().write(("◆", Ink.CRITICAL))
-        if row.ref == selected:
-            at = (line, cursor) if cursor < axis.columns else (beside, cursor - axis.columns)
-            at[0].part(x=at[1], width=1).bottom().write(("+", Ink.BADGE))
-    axis.draw_labels(box.top().part(x=edge))
-    _draw_period_labels(periods.top(), periods_s)
-    box.flow(_legend(metric, signals.level), gap=2)
-    periods.write(("░▒▓█", Ink.IDLE), (f" to ±{words.reading(metric, signals.level * _SWINGS[-2][0])}", Ink.FAINT))
+            if row.member.node in wave.source_nodes and axis.column(wave.began) >= 0:
+                line.part(x=axis.column(wave.began)).bottom().write(_WAVE)
+        if number == page.row:
+            cell = line.part(x=cursor) if cursor < axis.columns else beside.part(x=cursor - axis.columns)
+            cell.bottom().write(_CURSOR)
 
-    row, name = rows[page.row], labels.name(rows[page.row])
+    name = labels.name(rows[page.row])
     if cursor < axis.columns:
-        value, usual = float(by_time[cursor, page.row]), float(signals.usual[row.slot])
+        value, usual = float(by_time[cursor, page.row]), float(signals.usual[slots[page.row]])
         reading = f"{words.reading(metric, value + usual)}, usually {words.reading(metric, usual)}"
-        readout = f"{name} at {words.clock(axis.edges[cursor])}: {words.label(metric)} {reading}"
-    elif len(periods_s):
-        swing = words.reading(metric, float(by_period[cursor - axis.columns, page.row]))
-        readout = f"{name} swings by ±{swing} every {_period(periods_s[cursor - axis.columns])}"
-    else:
-        readout = name
-    notes.say(("+", Ink.BADGE), " ", (readout, Ink.STRONG))
-    page.meaning = f"{readout}. {_MEANING}"
-    for finding in _findings(scene, metric, signals, waves, by_gpu):
-        notes.paragraph(finding, most=1)
+        return f"{name} at {words.clock(axis.edges[cursor])}: {words.label(metric)} {reading}"
+    if not len(periods_s):
+        return name
+    swing = words.reading(metric, float(by_period[cursor - axis.columns, page.row]))
+    return f"{name} swings by ±{swing} every {_period(periods_s[cursor - axis.columns])}"
 
 
-def _analyse(scene: Scene, metric: str, by_gpu: bool) -> _Signals:
+def _analyse(scene: Scene, metric: str) -> _Signals:
+    by_gpu = scene.by_gpu and metric not in HOST_NAMES
     read = scene.history.gpus if by_gpu else scene.history.nodes
-    span = scene.history.span
-    start = scene.analysed_until - scene.zoom_s
-    series = read(metric, start, scene.analysed_until)
-    if span and not scene.session.live:
-        keep = series.times >= span[0]
-    else:
-        keep = np.logical_or.accumulate((series.values == series.values).any(axis=1))
-    series = _thinned(Series(series.times[keep], series.values[keep], series.step_s))
+    series = read(metric, scene.analysed_until - scene.zoom_s, scene.analysed_until)
+    begun = np.logical_or.accumulate((series.values == series.values).any(axis=1))
+    series = _thinned(Series(series.times[begun], series.values[begun], series.step_s))
     departures = departure(series.values)
     spectrum = rhythm.spectrum(series.values, series.step_s)
-    level = 1.0 if metric == "work" else highest(series.values)
+    level = highest(series.values)
+    level = level if metric != "work" and level > 0 else 1.0
     return _Signals(
+        metric,
+        by_gpu,
         Series(series.times, departures, series.step_s),
         mean_along(series.values - departures),
-        level if level > 0 else 1.0,
+        mean_along(np.abs(departures)) * 4 / level,
+        level,
         spectrum,
         rhythm.shared_periods(spectrum),
     )
@@ -167,7 +177,9 @@ def _paint(box: Box, values: Floats, scale: Sequence[tuple[float, Span]], blanks
     steps = np.searchsorted([bound for bound, _ in scale], values, side="right").tolist()
     cells = [scale[step][1] if step < len(scale) else blank for step, blank in zip(steps, blanks, strict=True)]
     for y in range(box.height):
-        box.paint([glyph for glyph, _ in cells], [ink for _, ink in cells], y)
+        # A tall row is filled by its shades, and has its signs on one line only.
+        glyphs = [glyph if glyph in "░▒▓█" or y == box.height - 1 else " " for glyph, _ in cells]
+        box.paint(glyphs, [ink for _, ink in cells], y)
 
 
 def _offer_clicks(*maps: Box) -> None:
@@ -183,12 +195,14 @@ def _lag(wave: Wave, row: Row) -> Words:
     return "" if lag_s is None else (f"+{lag_s:.0f} s", Ink.WAIT)
 
 
-def _legend(metric: str, level: float) -> list[list[Words]]:
-    below: list[list[Words]] = [
-        [cell, (f" -{words.reading(metric, -bound * level)}", Ink.FAINT)] for bound, cell in reversed(_DEPARTURES[:4])
-    ]
-    named = ((_DEPARTURES[4][1], "usual"), (_DEPARTURES[5][1], "above"), (("◆", Ink.CRITICAL), "wave"))
-    return below + [[cell, (f" {name}", Ink.FAINT)] for cell, name in named]
+def _draw_legends(by_time: Box, by_period: Box, signals: _Signals) -> None:
+    def size(share: float) -> str:
+        return words.reading(signals.metric, abs(share) * signals.level)
+
+    below = [(cell, f"-{size(bound)}") for bound, cell in reversed(_DEPARTURES[:4])]
+    named = [(_DEPARTURES[4][1], "usual"), *below, (_DEPARTURES[5][1], "above"), (_WAVE, "wave")]
+    by_time.flow([[cell, (f" {name}", Ink.FAINT)] for cell, name in named], gap=2)
+    by_period.write(("░▒▓█", Ink.IDLE), (f" ±{size(_SWINGS[0][0])} to {size(_SWINGS[-2][0])}", Ink.FAINT))
 
 
 def _period(seconds: float) -> str:
@@ -202,8 +216,8 @@ def _draw_period_labels(line: Box, periods_s: Floats) -> None:
         line.part(x=column).write((f"╰{_period(periods_s[column])}", Ink.FAINT))
 
 
-def _findings(scene: Scene, metric: str, signals: _Signals, waves: list[Wave], by_gpu: bool) -> list[str]:
-    findings = []
+def _findings(scene: Scene, signals: _Signals, waves: list[Wave]) -> list[str]:
+    findings, metric, by_gpu = [], signals.metric, signals.by_gpu
     for wave in waves[:2]:
         source = compress(wave.source_nodes) + f" (job {wave.source_job})" * bool(wave.source_job)
         lag = words.duration(max(wave.lags_s.values(), default=0))

@@ -10,12 +10,13 @@ from synctop.analysis.tally import State, Tally
 from synctop.text import natural_key
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
-from synctop.ui.parts import members
+from synctop.ui.parts import incidents, members
+from synctop.ui.parts.charts import WORKING
 from synctop.ui.parts.incidents import mark_of
 from synctop.ui.parts.ledger import SHARES
 from synctop.ui.place import Page, Ref, window
 from synctop.ui.scene import Scene
-from synctop.ui.theme import DOWN, STALE, Ink, Span
+from synctop.ui.theme import DOWN, MISSING, STALE, Ink, Span
 
 _LAYERS = {
     "scheduler": ("Scheduler", "the share of allocated time that is neither idle nor starting"),
@@ -24,7 +25,7 @@ _LAYERS = {
     "timing": ("Fabric", "the share of allocated time not spent waiting for other ranks or on checkpoints"),
     "energy": ("Energy", "the share of energy that buys work, less the GPUs that run too hot"),
 }
-_WEAK = 0.85
+_WEAK, _FLAWLESS = 0.75, 0.9
 # When a cell stands for a whole node, it shows the first of these that one of its GPUs is in.
 _WORST_FIRST = (
     State.THROTTLED,
@@ -37,22 +38,32 @@ _WORST_FIRST = (
     State.PRODUCTIVE,
     State.UNALLOCATED,
 )
-_CELLS: dict[int, Span] = {
+_SIGNS: dict[int, Span] = {
     **{state: (share.letter, share.ink) for state, share in SHARES.items()},
     State.PRODUCTIVE: ("▇", Ink.WORK),
     State.IDLE: ("i", Ink.IDLE_CELL),
     State.UNALLOCATED: ("·", Ink.FAINT),
 }
+_SLOWED: Span = ("▅", Ink.SLOW)
+_CULPRIT: Span = ("!", Ink.ALARM)
+_WORDS = {"d": "data", "s": "sync", "c": "saving", "r": "start", "t": "capped", "i": "idle", "!": "cause"}
 _LONGEST_NAME = 14
+_TALL_CELL = 3
 
 
 class _Scale(NamedTuple):
     cell: int  # a GPU's width; 0 gives one cell to a node
-    named: bool  # whether nodes have their names beside them
+    name: int  # the room for a node's name, if there is any
     height: int = 1
 
 
-_SCALES = (_Scale(6, True, 3), _Scale(4, True, 2), _Scale(3, True), _Scale(2, True), _Scale(1, True), _Scale(1, False))
+class _Cell(NamedTuple):
+    """The worst sorts first."""
+
+    rank: int
+    work: float
+    sign: Span
+    slot: int | None
 
 
 class _Spot(NamedTuple):
@@ -82,7 +93,7 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     selected = page.offer(*columns, first=next((ref for ref in refs.values() if ref.name in scene.blamed), None))
     cursor_y = next((spot.y for spot, ref in refs.items() if ref == selected), 0)
     rows = window(max((spot.y + scale.height for spot in spots), default=0), box.height, cursor_y)
-    cells = _node_cells(scene, scale)
+    cells = scene.remember(("cells", scale.cell, tuple(scene.conditions)), lambda: _cells(scene, not scale.cell))
     for spot in spots:
         if spot.y in rows:
             place = box.part(spot.x, spot.y - rows.start, spot.width, scale.height)
@@ -94,15 +105,32 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     if selected and selected.kind == "layer":
         name, meaning = _LAYERS[selected.name]
         page.meaning = f"{name} scores {words.score(tally.layers[selected.name])}: {meaning}. High is good."
+        readout.write(page.meaning)
     elif selected:
         page.meaning = members.meaning(scene, selected)
-    readout.write(page.meaning)
+        readout.flow(_readout(scene, selected.name), gap=2)
     page.hints = [("←→↑↓", "move"), ("Enter", "open the node")]
 
 
 def _legend(scene: Scene) -> list[list[Words]]:
-    counts = np.bincount(scene.gpu_state[scene.gpus], minlength=len(State))
-    return [[_CELLS[state], f" {counts[state]:,} {share.name}"] for state, share in SHARES.items() if counts[state]]
+    states = scene.gpu_state[scene.gpus]
+    counts = np.bincount(states, minlength=len(State)).tolist()
+    slowed = int(((states == State.PRODUCTIVE) & (scene.gpu_work[scene.gpus] < WORKING)).sum())
+    counts[State.PRODUCTIVE] -= slowed
+    entries = [(_SIGNS[state], counts[state], share.name) for state, share in SHARES.items()]
+    entries.insert(1, (_SLOWED, slowed, "slowed"))
+    legend: list[list[Words]] = [[sign, f" {count:,} {name}"] for sign, count, name in entries if count]
+    return [*legend, [_CULPRIT, " culprit"]]
+
+
+def _readout(scene: Scene, name: str) -> list[list[Words]]:
+    slot = scene.node_slots[name]
+    phrases: list[list[Words]] = [[(name, Ink.STRONG)], [members.condition(scene, slot)]]
+    if job := scene.job_at(scene.node_job[slot]):
+        phrases += [[f"job {job.job}"], [f"working {words.percent(float(scene.node_work[slot]))}"]]
+    if incident := scene.blamed.get(name):
+        phrases.append([mark_of(scene, name), f" {incidents.title(incident)}"])
+    return phrases
 
 
 def _arrange(scene: Scene, box: Box) -> tuple[_Scale, list[_Spot]]:
@@ -114,24 +142,28 @@ def _arrange(scene: Scene, box: Box) -> tuple[_Scale, list[_Spot]]:
     ordered = [(titles.get(rack, rack), racks[rack]) for rack in sorted(racks, key=natural_key)]
     gpus = max(int(scene.inventory.gpus_by_node.sizes[scene.nodes].max()), 1)
     name = min(max(box.measure(scene.inventory.nodes[slot].node) for slot in scene.nodes.tolist()), _LONGEST_NAME)
-    for scale in _SCALES:
-        width = gpus * scale.cell + (name + 3) * scale.named
+    named = [_Scale(cell, name, height) for cell, height in ((12, 5), (7, 3), (4, 2), (3, 1), (2, 1), (1, 1))]
+    for scale in (*named, _Scale(1, 0)):
+        width = gpus * scale.cell + (name + 3) * bool(scale.name)
         spots = list(_stacks(ordered, width, scale, box))
-        if width <= box.width and spots[-1].y + scale.height <= box.height >= max(spot.y for spot in spots) + 1:
+        if width <= box.width and max(spot.y for spot in spots) + scale.height <= box.height:
             return scale, spots
-    return _Scale(0, False), list(_strips(ordered, box))
+    return _Scale(0, 0), list(_strips(ordered, box))
 
 
 def _stacks(racks: list[tuple[str, list[int]]], width: int, scale: _Scale, box: Box) -> Iterator[_Spot]:
     """A rack stands upright. One that is too tall goes on in the next column."""
-    pitch = width + (3 if scale.named else 1)
+    pitch = width + (3 if scale.name else 1)
     across = max((box.width + pitch - width) // pitch, 1)
     tallest = max(len(nodes) for _, nodes in racks)
     tall = max(min(tallest, (box.height - 1) // scale.height), 1)
     tall = -(-tallest // -(-tallest // tall))
     stacks = [(title, nodes[first : first + tall]) for title, nodes in racks for first in range(0, len(nodes), tall)]
     for number, (title, nodes) in enumerate(stacks):
-        x, y = number % across * pitch, number // across * (tall * scale.height + 1 + scale.named)
+        x, y = (
+            number % across * pitch,
+            number // across * (tall * scale.height + 1 + (scale.name > 0)),
+        )
         yield _Spot(x, y, None, title, width)
         yield from (_Spot(x, y + 1 + row * scale.height, node, width=width) for row, node in enumerate(nodes))
 
@@ -149,41 +181,63 @@ def _strips(racks: list[tuple[str, list[int]]], box: Box) -> Iterator[_Spot]:
         yield from (_Spot(x + name + 1 + column, y, node, width=1) for column, node in enumerate(nodes))
 
 
-def _node_cells(scene: Scene, scale: _Scale) -> dict[int, list[Span]]:
-    states: dict[int, list[int]] = defaultdict(list)
-    for node, state in zip(
-        scene.inventory.node_of_gpu[scene.gpus].tolist(), scene.gpu_state[scene.gpus].tolist(), strict=True
-    ):
-        states[node].append(state)
-    cells = {}
+def _cells(scene: Scene, one_a_node: bool) -> dict[int, list[_Cell]]:
+    by_node: dict[int, list[_Cell]] = defaultdict(list)
+    culprits = {scene.gpu_slot(name) for each in scene.open_incidents if each.severity != "info" for name in each.gpus}
+    work = np.nan_to_num(scene.gpu_work)
+    columns = (scene.inventory.node_of_gpu, scene.gpu_state, work)
+    for slot, node, state, share in zip(scene.gpus.tolist(), *(c[scene.gpus].tolist() for c in columns), strict=True):
+        sign = _SLOWED if state == State.PRODUCTIVE and share < WORKING else _SIGNS[state]
+        blamed = slot in culprits and state != State.IDLE
+        by_node[node].append(
+            _Cell(-1 if blamed else _WORST_FIRST.index(state), share, _CULPRIT if blamed else sign, slot)
+        )
     for node in scene.nodes.tolist():
-        own = states[node] or [State.UNKNOWN]
-        shown = own if scale.cell else [next(state for state in _WORST_FIRST if state in own)]
-        sign = {"down": DOWN, "stale": STALE}.get(scene.conditions[node])
-        cells[node] = [sign or _CELLS[state] for state in shown]
-    return cells
+        cells = by_node[node] or [_Cell(0, 0, MISSING, None)]
+        if outage := {"down": DOWN, "stale": STALE}.get(scene.conditions[node]):
+            cells = [cell._replace(sign=outage) for cell in cells]
+        by_node[node] = [min(cells)] if one_a_node else cells
+    return by_node
 
 
-def _draw_node(box: Box, scene: Scene, scale: _Scale, ref: Ref, cells: list[Span], selected: bool) -> None:
+def _draw_node(box: Box, scene: Scene, scale: _Scale, ref: Ref, cells: list[_Cell], selected: bool) -> None:
     box.on_click("select", ref)
-    if scale.named:
-        label = box.left(box.width - scale.cell * max(int(scene.inventory.gpus_by_node.sizes[scene.nodes].max()), 1))
+    if scale.name:
+        label = box.left(scale.name + 2, 1)
         label.write(mark_of(scene, ref.name), " ", (ref.name, Ink.CURSOR if selected else Ink.TEXT))
+    if scale.height >= _TALL_CELL:
+        for cell in cells:
+            _draw_large(
+                box.left(scale.cell - 1, 1).part(height=scale.height - (scale.height > _TALL_CELL)), scene, cell
+            )
+        return
     fill, gap = max(scale.cell - 1, 1), " " * (scale.cell > 1)
-    inks = [ink for _, own in cells for ink in [own] * fill + [Ink.TEXT] * len(gap)]
-    for y in range(max(scale.height - 1, 1)):
-        solid = "█" if scale.height > 1 else "▇"
-        box.paint("".join(glyph.replace("▇", solid) * fill + gap for glyph, _ in cells), inks, y)
-    if selected and not scale.named:
+    inks = [ink for cell in cells for ink in [cell.sign[1]] * fill + [Ink.TEXT] * len(gap)]
+    box.paint("".join(cell.sign[0] * fill + gap for cell in cells), inks)
+    if selected and not scale.name:
         box.part(width=1).write(("+", Ink.BADGE))
+
+
+def _draw_large(box: Box, scene: Scene, cell: _Cell) -> None:
+    """With room to spare, a GPU gets its number and its work, and its state in words."""
+    (glyph, ink), caption = cell.sign, box.bottom()
+    if cell.slot is not None:
+        work = words.percent(float(scene.allocated_work[cell.slot]))
+        caption.write((scene.inventory.gpus[cell.slot].name, Ink.FAINT), f" {work}")
+    if word := _WORDS.get(glyph):
+        box.bottom().write((word[: box.width].center(box.width), ink))
+        glyph = " " if ink in (Ink.ALARM, Ink.IDLE_CELL) else "▇"
+    for y in range(box.height):
+        box.paint(("█" if y and glyph in "▅▇" else glyph) * box.width, [ink] * box.width, y)
 
 
 def _draw_layers(box: Box, tally: Tally, selected: Ref | None) -> None:
     box.heading("Layers", [("from 0 to 1; high is good", Ink.FAINT)])
-    width = min((box.width - 4 * 2) // len(_LAYERS), 24)
+    width = min((box.width - 4 * 2) // len(_LAYERS), 32)
     for number, (key, (name, _)) in enumerate(_LAYERS.items()):
         value = tally.layers[key]
-        weak = value is not None and value < _WEAK
+        weakest = key == tally.weakest_layer and value is not None and value < _FLAWLESS
+        weak = weakest or (value is not None and value < _WEAK)
         ink = Ink.WAIT if weak else Ink.RULE
         cell, joint = box.left(width), box.left(2)
         cell.on_click("select", Ref("layer", key))
@@ -198,5 +252,5 @@ def _draw_layers(box: Box, tally: Tally, selected: Ref | None) -> None:
             side.paint("│", [ink])
             side.paint("│", [ink], 1)
         cell.top().write(label, align="centre")
-        cell.write(figure, (" weakest" * (weak and key == tally.weakest_layer), Ink.WARNING), align="centre")
+        cell.write(figure, (" weakest" * weakest, Ink.WARNING), align="centre")
         joint.part(y=1).write(("─▶" * (number < len(_LAYERS) - 1), Ink.RULE))
