@@ -57,6 +57,7 @@ SAVED_AS = {
     "prompts": joined(
         "user1@n1:~$ nvidia-smi --query-gpu=timestamp,index,power.draw -l", HEADER, *ROWS, "^C", "$ exit"
     ),
+    "a remark like a header": joined(HEADER, *ROWS[:5], "# GPU power test", *ROWS[5:]),
     "colours": CLEAN.replace("\n", "\x1b[0m\n"),
     "NUL bytes": "\0" * 5000 + joined(HEADER, *ROWS[:5], "\0" * 99 + ROWS[5], *ROWS[6:]) + "\0" * 300,
     "a NUL after a text": CLEAN.replace("L4,", "L4\0,"),
@@ -234,6 +235,7 @@ def test_units_in_the_header(tmp_path):
     [
         (b"", "it is empty"),
         (HEADER.encode(), "holds no readings"),
+        (b"# HELP temperature GPU temperature\ntemperature 5\n", "no header names a reading"),
         (b"PK\x03\x04....", "workbook"),
         (b"x" * 70_000, "line 1: longer than the limit"),
         (b"noise\n" * 20_000, "no header names a reading"),

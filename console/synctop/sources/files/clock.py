@@ -33,7 +33,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 # Only the abbreviations with one meaning. Others, such as CST and IST, fall to --timezone.
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9}
 _ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-_USUAL = re.compile(r"[0-9]{4}([-/])[0-9]{2}\1[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?Z?")
+_USUAL = re.compile(r"(?: ?20[0-9]{2}[-/][0-9]{2}[-/][0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?Z?\n)+")
 _COMPACT = re.compile(r"([0-9]{8})[t_ -]?([0-9]{2})([0-9]{2})([0-9]{2}(?:\.[0-9]+)?z?)")
 _NUMBER = re.compile(r"[0-9]{1,19}(?:[.,][0-9]{1,12})?(?:e\+?[0-9]{1,2})?")
 _GROUPED_NUMBER = re.compile(r"([0-9](?:[,. '’][0-9]{3}){3})([.,][0-9]+)?")
@@ -76,27 +76,30 @@ class Clock:
             return True
 
     def read(self, cells: Cells, lines: NDArray[np.int64]) -> NDArray[np.int64]:
-        if self._unit_ms is None and (unit_ms := _unit_ms(cells.texts)):
-            self._unit_ms = unit_ms
-            self._stamps.clear()
-        try:
-            stamps = self._stamps.of(cells)
-        except _UnclearOrder as unclear:
-            self._order = self._order_shown_by(cells.texts)
-            if not self._order:
-                cell = str(unclear)
-                line = lines[first_where(cells.which == cells.texts.index(cell))]
-                raise UserError(
-                    f"{self._notes.file}, line {line}: {quoted(cell)} could have the day or the"
-                    " month first: add --date-order dmy or --date-order mdy"
-                ) from None
-            stamps = self._stamps.of(cells)
+        usual = _usual_stamps(cells.texts)
+        stamps = self._any_stamps(cells, lines) if usual is None else usual[cells.which]
         times, forms = np.divmod(stamps, 4)
         if (undated := forms == _NO_DATE).any():
             times[undated] = self._with_days(times[undated])
         if (zoneless := undated | (forms == _NO_ZONE)).any():
             times[zoneless] = self._in_zone(times[zoneless])
         return _without_strays(np.where(forms == _BAD, NO_TIME, times))
+
+    def _any_stamps(self, cells: Cells, lines: NDArray[np.int64]) -> NDArray[np.int64]:
+        if self._unit_ms is None and (unit_ms := _unit_ms(cells.texts)):
+            self._unit_ms = unit_ms
+            self._stamps.clear()
+        try:
+            return self._stamps.of(cells)
+        except _UnclearOrder as unclear:
+            cell = str(unclear)
+        self._order = self._order_shown_by(cells.texts)
+        if not self._order:
+            raise UserError(
+                f"{self._notes.file}, line {lines[first_where(cells.which == cells.texts.index(cell))]}: {quoted(cell)}"
+                " could have the day or the month first: add --date-order dmy or --date-order mdy"
+            )
+        return self._stamps.of(cells)
 
     def _order_shown_by(self, cells: Sequence[str]) -> str | None:
         dates = [match for cell in cells if (match := _YEAR_LAST.search(cell))]
@@ -143,9 +146,6 @@ class Clock:
 
     def _parse(self, cell: str) -> tuple[float, int]:
         text = cell.strip()
-        if _USUAL.fullmatch(text):
-            moment = datetime.fromisoformat(text.replace("/", "-").removesuffix("Z"))
-            return (moment - _EPOCH).total_seconds() * 1000, _EXACT if text[-1] == "Z" else _NO_ZONE
         if len(text) > _LONGEST_TEXT:
             raise ValueError("too long")
         text = unicodedata.normalize("NFKC", text).lower().strip("[]'")
@@ -187,6 +187,19 @@ class Clock:
         if len(words) != 1 or len(numbers) != 2 or len(numbers[1]) not in (2, 4) or len(numbers[0]) > 2:
             raise ValueError(text)
         return date(_year(numbers[1]), _MONTHS.index(words[0][:3]) + 1, int(numbers[0]))
+
+
+def _usual_stamps(cells: Sequence[str]) -> NDArray[np.int64] | None:
+    """The quick way, if all cells are as nvidia-smi or the table writes them."""
+    text = "\n".join([*cells, ""])
+    zoned = text.count("Z")
+    if zoned not in (0, len(cells)) or not _USUAL.fullmatch(text):
+        return None
+    try:
+        moments = np.array(text.replace("/", "-").replace("Z", "").split("\n")[:-1], "datetime64[us]")
+    except ValueError:
+        return None
+    return (moments.astype(np.int64) + 500) // 1000 * 4 + (_EXACT if zoned else _NO_ZONE)
 
 
 def _without_strays(times: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -96,5 +96,5 @@ def _is_plausible(layout: Layout) -> bool:
     if not layout.measured or any(re.search(r"--\w|\w=", title) for title in titles):
         return False
     if layout.delimiter == SPACES:
-        return bool(layout.having(Role.GPU) or layout.having(Role.TIME)) and _known(layout) * 8 >= len(titles)
+        return layout.columns[0].role in (Role.GPU, Role.TIME, Role.NODE) and _known(layout) * 8 >= len(titles)
     return _known(layout) > 1 or bool(re.search(r"[._\[(]", titles[layout.measured[0]]))

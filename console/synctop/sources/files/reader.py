@@ -49,6 +49,7 @@ class LogReader:
         self._notes = notes
         self._header_in = lru_cache(64)(partial(header_in, is_moment=self.clock.is_moment))
         self._section: Section | None = None
+        self._proven: Layout | None = None  # the last earlier layout that had rows
         self._context = Context()
         self._pending = Pending({0: self._context})
         self._ready: list[Rows] = []
@@ -150,8 +151,7 @@ class LogReader:
             return
         self._first_line = self._first_line or f"line {self._number} is {quoted(line)}"
         layout = self._section and self._section.layout
-        cells = split(line, layout.delimiter) if layout else []
-        if layout and len(cells) == len(layout.columns) and _PLAIN_READING.fullmatch(cells[layout.measured[0]]):
+        if layout and _is_plain_row(cells := split(line, layout.delimiter), layout):
             self._add(cells, layout)
         elif self.clock.is_moment(stamp := line.strip(' \t#=-*,;"')):
             self._break(date_line=self._number, date=stamp)
@@ -175,6 +175,8 @@ class LogReader:
         self._among_processes = False
         if not self._section or self._section.layout != layout:
             self._flush(last=True)
+            if self._section and self._section.has_read:
+                self._proven = self._section.layout
             self._section = Section(layout, self._options, self._notes, self.clock, self.owners)
             self._trims_rows = None
 
@@ -184,12 +186,21 @@ class LogReader:
                 raise UserError("--columns names no reading that synctop knows, such as utilization.gpu or power_w")
             if any(cell.is_number(split(line, layout.delimiter)[place]) for place in layout.measured):
                 self._begin(layout)
+        if self._section and self._proven and self._belies_header(line, self._section, self._proven):
+            self._notes.count("skipped {} that only looked like a header", "line", self._number - 1)
+            self._begin(self._proven)
         if not self._section and self._number > MAX_LINES_BEFORE_HEADER:
             raise NotALog(f"{self._notes.file}: {self.why_empty()}")
         if self._section and not line.lstrip().startswith("#") and (cells := self._fitted(line, self._section.layout)):
             self._add(cells, self._section.layout)
         else:
             self._skip(line)
+
+    def _belies_header(self, line: str, section: Section, earlier: Layout) -> bool:
+        """Whether the first row after a header is of the layout before it, as after the remark "# GPU power test"."""
+        if section.has_read or self._pending.rows or line.lstrip().startswith("#"):
+            return False
+        return _is_plain_row(split(line, earlier.delimiter), earlier) and section.layout != earlier
 
     def _fitted(self, line: str, layout: Layout) -> list[str] | None:
         """The line's cells, if they are the header's but for empty ones at the end."""
@@ -228,6 +239,10 @@ class LogReader:
             ends = [row.rpartition(self._section.layout.delimiter)[2] for row in pending.rows[-_RECENT_ROWS:]]
             self._recent_ends = (self._recent_ends + ends)[-_RECENT_ROWS:]
             self._ready += self._section.read(pending, last)
+
+
+def _is_plain_row(cells: list[str], layout: Layout) -> bool:
+    return len(cells) == len(layout.columns) and bool(_PLAIN_READING.fullmatch(cells[layout.measured[0]]))
 
 
 def _trims_rows(lines: list[str], layout: Layout) -> bool:

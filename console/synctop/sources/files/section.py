@@ -55,7 +55,7 @@ class Section:
         self._mark = options.decimal
         self._memos: dict[int, Memo] = {}
         self._metrics = tuple(dict.fromkeys(layout.columns[place].name for place in layout.measured))
-        self._has_read = False
+        self.has_read = False
         self._dated_by_lines = False
         self._had_fault = False
         self._check_header()
@@ -67,8 +67,8 @@ class Section:
         lines = np.array(pending.lines, np.int64)
         context_of = np.searchsorted(list(pending.contexts), np.arange(len(lines)), "right") - 1
         breaks, date_lines, dates = zip(*pending.contexts.values(), strict=True)
-        if not self._has_read:
-            self._has_read = bool(len(lines))
+        if not self.has_read:
+            self.has_read = bool(len(lines))
             self._dated_by_lines = bool(dates[-1]) and not self.layout.having(Role.TIME)
             self._choose_mark({text for place in self.layout.measured for text in texts[place].texts})
         times = self._times(texts, Cells(dates, context_of), lines)
