@@ -36,7 +36,7 @@ class Agent:
 
     def __init__(self, options: Options) -> None:
         root = Root(options.root)
-        self._nvml = Nvml()
+        self._nvml = Nvml(root)
         amd = AmdGpus(root)
         leaders: List[Collector] = [self._nvml, amd]
         leaders += [kind(root) for kind in (Cpu, Pressure, Memory, Storage, Network, Fabric, Thermal)]

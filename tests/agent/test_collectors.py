@@ -98,7 +98,7 @@ def test_each_byte_to_disk_counts_once_and_a_fall_leaves_one_gap(node):
 
 
 def test_nfs_counts_a_superblock_once_and_a_new_mount_makes_no_spike(node):
-    info = "1 0 0:50 / /a rw\n2 0 0:50 / /b rw"
+    info = "1 0 0:50 / /a rw shared:1 - nfs4 server:/a rw\n2 0 0:50 / /b rw - nfs4 server:/b rw"
     node(Storage, {"proc/self/mountinfo": info, "proc/self/mountstats": nfs("/a") + nfs("/b")})
     busy = nfs("/a", 3 * MIB, 10, 45) + nfs("/b", 3 * MIB, 10, 45) + nfs("/new", 10**12)
     report = node(Storage, {"proc/self/mountstats": busy})
@@ -113,6 +113,12 @@ def test_a_shared_file_system_with_no_counters_makes_storage_unknown(node, fstyp
     report = node(Storage, disks(sda=2048))
     assert (host(report), report.status) == ({}, "absent")
     assert fstype in report.reason.lower() and "secret" not in report.reason
+
+
+def test_the_hosts_nfs_makes_storage_unknown_in_a_container_that_cannot_count_it(node):
+    files = {"proc/1/mountinfo": "1 0 0:50 / /a rw - nfs4 server:/a rw", "sys/block/sda/x": ""}
+    report = node(Storage, files | disks(sda=0) | {"proc/self/mountstats": "device o mounted on / with fstype overlay"})
+    assert report.status == "absent" and "need root" in report.reason
 
 
 def test_lustre_is_read_from_debugfs(node):

@@ -249,6 +249,12 @@ def test_a_gpu_that_cannot_be_opened_is_named_and_is_no_fault(tmp_path, error, s
     assert G1 in seen.entities and not seen.attributes[G1]
 
 
+def test_a_view_of_only_some_of_the_nodes_gpus_says_so(tmp_path):
+    tree.write(tmp_path, {f"proc/driver/nvidia/gpus/0000:1{bus}:00.0/information": "" for bus in range(8)})
+    with agent(tmp_path, Driver(tmp_path, 2)) as seen:
+        assert seen.more(G0, "temp_c", 1).host("a")["partial"].startswith("2 of its 8 GPUs are visible")
+
+
 def test_unified_memory_is_shared_and_has_no_link(tmp_path):
     driver = Driver(tmp_path, 1)
     driver.set(pcie_gen=1, pcie_width=1)

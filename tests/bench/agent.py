@@ -118,20 +118,21 @@ def new_folder(parent):
 
 def into_the_console(nodes=1024):
     with fleet(nodes) as target, closing(iter(open_targets([target], LiveOptions(), HttpOptions()))) as items:
-        count_samples(items, 5)
+        count_samples(items, int(time.time()), 5)
         began, cpu = time.monotonic(), time.process_time()
-        samples = count_samples(items, SECONDS)
+        samples = count_samples(items, int(time.time()) + 2, SECONDS)
         share = (time.process_time() - cpu) / (time.monotonic() - began)
     print(f"{nodes:,} stand-in daemons of 8 GPUs and 8 ports over tcp://, into the stream alone")
     print(f"  {share:.1%} of a core; {samples:,} samples in {SECONDS} s, of {nodes * SECONDS:,} sent")
 
 
-def count_samples(items, seals):
+def count_samples(items, first_s, seconds):
     samples = 0
     for item in items:
-        samples += len(item.ids) if isinstance(item, Batch) and item.kind is Kind.HOST else 0
-        seals -= isinstance(item, Seal)
-        if not seals:
+        if isinstance(item, Batch) and item.kind is Kind.HOST:
+            ticks = (item.times_ms + 500) // 1000 - first_s
+            samples += int(((ticks >= 0) & (ticks < seconds)).sum())
+        if isinstance(item, Seal) and item.time_ms >= (first_s + seconds) * 1000:
             break
     return samples
 
@@ -150,9 +151,7 @@ def over_ssh(folder, nodes=64):
                 began, cpu = time.monotonic(), cpu_s(clients)
                 watch.until(lambda _: time.monotonic() - began > 10)
                 share, mib = (cpu_s(clients) - cpu) / (time.monotonic() - began) / nodes, memory_mib(clients) / nodes
-                print(
-                    f"  an ssh client costs {share:.3%} of a core and {mib:.1f} MiB PSS, and {cpu / nodes:.3f} s to start"
-                )
+                print(f"  an ssh client: {share:.3%} of a core, {mib:.1f} MiB PSS, {cpu / nodes:.3f} s to start")
         finally:
             os.environ["PATH"] = path
 

@@ -246,6 +246,7 @@ API(nvmlDeviceGetDecoderUtilization, unsigned *out, unsigned *period) *out = 0, 
 API(nvmlDeviceGetPcieThroughput, unsigned direction, unsigned *out) *out = 1024000; return SUCCESS; }
 API(nvmlDeviceGetCudaComputeCapability, int *major, int *minor) *major = 9, *minor = 0; return SUCCESS; }
 API(nvmlDeviceGetBAR1MemoryInfo, uint64_t *out) out[0] = out[1] = 1024 * MIB, out[2] = 0; return SUCCESS; }
+API(nvmlDeviceGetDriverModel, unsigned *now, unsigned *pending) return UNSUPPORTED; }
 VALUE(nvmlDeviceGetIndex, unsigned, d->gpu)
 VALUE(nvmlDeviceIsMigDeviceHandle, unsigned, d->slice > 0)
 VALUE(nvmlDeviceGetDisplayActive, unsigned, 0)

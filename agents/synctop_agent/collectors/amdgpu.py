@@ -3,7 +3,18 @@
 import re
 from typing import Any, Dict, List, Optional
 
-from synctop_agent.collectors.base import MIB, SLOW_S, Absent, Counters, Every, GpuCollector, Processes, Root, scaled
+from synctop_agent.collectors.base import (
+    MIB,
+    NVIDIA_GPUS,
+    SLOW_S,
+    Absent,
+    Counters,
+    Every,
+    GpuCollector,
+    Processes,
+    Root,
+    scaled,
+)
 from synctop_agent.report import Readings, Report
 
 _CARDS = "sys/class/drm/"
@@ -44,7 +55,7 @@ class AmdGpus(GpuCollector):
             uevent = dict(line.partition("=")[::2] for line in lines)
             if uevent.get("DRIVER") == "amdgpu" and "PCI_SLOT_NAME" in uevent:
                 folders[uevent["PCI_SLOT_NAME"]] = _CARDS + name + "/device/"
-        first = len(self._root.names("proc/driver/nvidia/gpus"))
+        first = len(self._root.names(NVIDIA_GPUS))
         return {str(index): _Card(self._root, folders[bus], bus) for index, bus in enumerate(sorted(folders), first)}
 
 

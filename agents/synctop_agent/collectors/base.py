@@ -10,6 +10,7 @@ from synctop_agent.report import Key, Report
 MIB = 1024 * 1024
 SLOW_S = 5  # between reads of what is costly and seldom changes
 SURVEY_S = 30  # between looks at which devices and mounts there are
+NVIDIA_GPUS = "proc/driver/nvidia/gpus"  # a folder for each GPU that the kernel knows, named by its PCI address
 
 _MOST_FILE_BYTES = 16 * MIB
 _PAGE_BYTES = 4096

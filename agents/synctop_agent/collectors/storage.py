@@ -13,6 +13,7 @@ _NOT_A_DISK = re.compile(r"(loop|ram|zram|sr|fd|dm-|md)[0-9]")
 _NVME_PATH = re.compile(rb"(nvme[0-9]+)c[0-9]+(n[0-9]+)$")
 
 _MOUNT = re.compile(rb"^device (\S+) mounted on (\S+) with fstype (\S+)", re.MULTILINE)
+_MOUNTINFO = re.compile(rb"^\S+ \S+ (\S+) \S+ (\S+) .*? - (\S+) (\S*)", re.MULTILINE)
 _NFS_TYPES = (b"nfs", b"nfs4")
 _NFS_BYTES = re.compile(rb"\n\tbytes:\s+(?:[0-9]+ ){4}([0-9]+) ([0-9]+)")
 _NFS_CALLS = re.compile(rb"\n\t *(?:READ|WRITE|COMMIT|OPEN|LOOKUP|GETATTR|ACCESS): ([0-9]+) (?:[0-9]+ ){5}([0-9]+)")
@@ -73,11 +74,14 @@ class Storage(Collector):
         self._disks = {name.encode("utf-8", "replace") for name in disks if not root.names(f"sys/block/{name}/slaves")}
         files = (folder + name + "/stats" for folder in _LUSTRE_FOLDERS for name in root.names(folder))
         self._lustre_files = list({file.split("/")[-2]: file for file in files if root.head(file)}.values())
-        rows = (line.split() for line in (root.of_host("mountinfo") or b"").splitlines())
-        self._superblocks = {row[4]: row[2] for row in rows if len(row) > 4}
+        listed = _MOUNTINFO.findall(root.of_host("mountinfo") or b"")
+        self._superblocks = {point: superblock for superblock, point, _, _ in listed}
         mounts = parse_mounts(root.of_host("mountstats") or b"")
         self._has_nfs = any(mount.type in _NFS_TYPES for mount in mounts)
-        self._unknown = self._why_unknown(mounts)
+        # Anyone may read the host's mountinfo from a container, but only root its mountstats.
+        self._unknown = self._why_unknown(
+            mounts + [Mount(device, point, type, b"") for _, point, type, device in listed]
+        )
 
     def _why_unknown(self, mounts: List[Mount]) -> str:
         for mount in mounts:
@@ -86,6 +90,8 @@ class Storage(Collector):
                 return f"{kind.decode()} is mounted and has no counters to read, so storage traffic is unknown"
             if kind == b"lustre" and not self._lustre_files:
                 return "Lustre is mounted and its counters need root and debugfs, so storage traffic is unknown"
+            if kind in _NFS_TYPES and not self._has_nfs:
+                return "NFS is mounted on the host and its counters need root, so storage traffic is unknown"
         return ""
 
     def _nfs(self) -> Tuple[Pairs, Pairs]:

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from typing import Dict, Iterator, List, Optional, Tuple
 
-from synctop_agent.collectors.base import Collector, Root
+from synctop_agent.collectors.base import NVIDIA_GPUS, Collector, Root
 from synctop_agent.collectors.nvml.collector import Nvml
 from synctop_agent.report import ABSENT, Report, Xid
 
@@ -77,7 +77,7 @@ class Xids(Collector):
         bus_ids = self._nvml.bus_ids
         gpus = {_address(bus_id): name for name, bus_id in bus_ids.items() if bus_id}
         unplaced = [name for name, bus_id in bus_ids.items() if not bus_id]
-        spare = set(map(_address, self._root.names("proc/driver/nvidia/gpus"))) - set(gpus)
+        spare = set(map(_address, self._root.names(NVIDIA_GPUS))) - set(gpus)
         if len(unplaced) == len(spare) == 1:
             gpus[spare.pop()] = unplaced[0]
         return gpus

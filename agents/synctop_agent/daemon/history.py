@@ -30,5 +30,5 @@ class History:
     def since(self, after_ms: Optional[int]) -> bytes:
         """The frames after a time, behind their summary. A new console, with None, gets the latest alone."""
         entries = list(self._entries)
-        wanted = [entry for entry in entries if after_ms is not None and entry.time_ms > after_ms] or entries[-1:]
+        wanted = entries[-1:] if after_ms is None else [entry for entry in entries if entry.time_ms > after_ms]
         return b"".join([entry.summary for entry in wanted[:1]] + [entry.frame for entry in wanted])

@@ -142,7 +142,8 @@ class Server:
             raise ConnectionError
         encoder, after = self._agent.encoder, request.get("after")
         resumes = request.get("run") == encoder.run and isinstance(after, int)
-        client.unsent += encoder.hello(self._agent.now_ms()) + self._history.since(after if resumes else None)
+        past = self._history.since(after if resumes else None) or encoder.summary()
+        client.unsent += encoder.hello(self._agent.now_ms()) + past
         self._consoles[client.socket] = self._strangers.pop(client.socket)
 
     def _refusal(self, token: Any) -> Optional[Dict[str, Any]]:

@@ -115,8 +115,8 @@ def test_names_are_dropped_for_a_console_that_wants_none():
         (cpu(NOW) | {"rows": {"host": [1, 2]}}, "cannot be read"),
         (cpu("now"), "cannot be read"),
         (cpu(5), "days old"),
-        ({"describe": [["gpu", "\x1b[2J", {}]]}, "named a gpu"),
-        ({"describe": [["gpu", str(index), {}] for index in range(2000)]}, "over 1,024"),
+        ({"t": NOW, "describe": [["gpu", "\x1b[2J", {}]]}, "named a gpu"),
+        ({"t": NOW, "describe": [["gpu", str(index), {}] for index in range(2000)]}, "over 1,024"),
     ],
 )
 def test_a_bad_frame_is_a_wire_error(bad, cause):
@@ -203,8 +203,9 @@ def test_history_replays_each_frame_with_the_attributes_of_its_time_and_past_xid
         console.decoder.restart()
         seen = console.hear(encoder.hello(console.wall), history.since(after_ms))
     assert seen.times(HOST, "cpu_pct") == [NOW + 1000 * second for second in range(99, 400)]
+    assert history.since(NOW + 399_000) == b""
     assert seen.changes(gpu("a"), "job") == ["0", "1", "2", "3"]
-    assert [event.data for event in seen.events("xid")] == [{"code": 48, "count": 4, "past": True, "age_s": 379}]
+    assert [event.data for event in seen.events("xid")] == [{"code": 48, "count": 4, "past": True, "age_s": 79}]
 
 
 def test_connects_are_bounded_and_one_that_hangs_gives_up_its_turn(monkeypatch):

@@ -97,6 +97,7 @@ def _answers(parent: int, names: Mapping[str, str]) -> Iterator[Dict[str, Any]]:
             return
         from synctop_agent.collectors.nvml.session import CannotStart, Session
 
+        _return_free_memory()
         try:
             session = Session(names)
         except CannotStart as trouble:
@@ -118,6 +119,15 @@ def _end_with(parent: int) -> None:
         libc.prctl(_PR_SET_NAME, b"synctop-nvml")
     if os.getppid() != parent:
         os._exit(0)
+
+
+def _return_free_memory() -> None:
+    """Compiling the binding from memory leaves megabytes that glibc would otherwise keep."""
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _has_library() -> bool:

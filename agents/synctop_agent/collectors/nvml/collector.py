@@ -4,9 +4,9 @@ import time
 from collections import deque
 from typing import Any, Dict, Mapping, Optional, Set
 
-from synctop_agent.collectors.base import GpuCollector
+from synctop_agent.collectors.base import NVIDIA_GPUS, GpuCollector, Root
 from synctop_agent.collectors.nvml.child import Child
-from synctop_agent.report import ABSENT, FAILED, Key, Report, Xid
+from synctop_agent.report import ABSENT, FAILED, HOST, Key, Report, Xid
 
 _RETRY_S = 60
 _RETRY_AFTER_CRASH_S = 10
@@ -19,7 +19,8 @@ class Nvml(GpuCollector):
     name = "nvml"
     stuck_reason = "the NVIDIA driver is stuck: a call has not returned"
 
-    def __init__(self) -> None:
+    def __init__(self, root: Root) -> None:
+        self._root = root
         self.bus_ids: Mapping[str, Optional[str]] = {}  # by GPU; like `processes`, replaced and never changed
         self.xids: "deque[Xid]" = deque(maxlen=1024)
         self._child: Optional[Child] = None
@@ -98,6 +99,8 @@ class Nvml(GpuCollector):
             if key[0] == "gpu":
                 self._note(key, attributes)
                 bus_ids[key[1]] = attributes.get("bus_id") or bus_ids.get(key[1])
+        if len(bus_ids) != len(self.bus_ids):
+            self._note_partial_view(report, len(bus_ids))
         self.bus_ids = bus_ids
         self._keep_processes(reply["processes"])
         # An open NVML client blocks a reset. So does a job, and while one holds the GPU there is more to watch.
@@ -106,6 +109,12 @@ class Nvml(GpuCollector):
             reason = f"let go of the NVIDIA driver so that GPU {','.join(waiting)} can be reset; it looks once a minute"
             self._rest(_FOR_RESET_S, ABSENT, reason)
         return report
+
+    def _note_partial_view(self, report: Report, seen: int) -> None:
+        present = len(self._root.names(NVIDIA_GPUS))
+        if seen < present:
+            view = f"{seen} of its {present} GPUs are visible and may be renumbered, as inside a job or a container"
+            report.attributes[HOST]["partial"] = view
 
     def _note(self, key: Key, attributes: Dict[str, Any]) -> None:
         name = key[1]

@@ -69,7 +69,7 @@ _OF_GPU: dict[str, _Check] = {
     "fault": _one_of("lost", "reset_required"),
 }
 _CHECKS: dict[Kind, dict[str, _Check]] = {
-    Kind.HOST: {**dict.fromkeys(("driver", "kernel", "python", "agent"), _text), "collectors": _collectors},
+    Kind.HOST: {**dict.fromkeys(("driver", "kernel", "python", "agent", "partial"), _text), "collectors": _collectors},
     Kind.GPU: _OF_GPU,
     Kind.MIG: {**_OF_GPU, "state": _one_of("gone")},
     Kind.PORT: {"link_layer": _text, "saturated": _list_of(_text)},

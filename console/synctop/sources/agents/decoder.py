@@ -86,7 +86,8 @@ class Decoder:
         self.is_up = False
         self._noise_bytes: int | None = 0  # None once the frames have begun
         self._buffer = bytearray()
-        self._greeted_ms: int | None = None
+        self._is_greeted = False
+        self._summary: dict[str, Any] = {}
         self._layouts: dict[str, _Layout] = {}
 
     def feed(self, data: bytes | memoryview) -> None:
@@ -128,20 +129,23 @@ class Decoder:
 
     def _take(self, message: dict[str, Any]) -> None:
         steady_ms, wall_ms = self._clocks()
-        if self._greeted_ms is None:
-            self._greet(message, steady_ms)
-        elif "t" not in message:
-            self._take_news(message, wall_ms, self._clock.offset_ms(self._greeted_ms, steady_ms, wall_ms))
+        if not self._is_greeted:
+            self._greet(message, steady_ms, wall_ms)
+        elif "t" not in message:  # it holds from the time of the next sample, which may be in the past
+            self._summary |= {field: message[field] for field in ("describe", "layouts", "xids") if field in message}
         elif _whole(message["t"]) > self.last_ms:  # else it repeats itself, and soon counts as silent
             self.last_ms = message["t"]
             offset_ms = self._clock.offset_ms(self.last_ms + _whole(message.get("took", 0)), steady_ms, wall_ms)
             time_ms = self.last_ms + offset_ms
             if wall_ms - time_ms > _OLDEST_SAMPLE_MS:
                 raise WireError("the agent sent a sample that is days old")
+            if self._summary:
+                self._take_news(self._summary, time_ms, offset_ms)
+                self._summary = {}
             self._take_news(message, time_ms, offset_ms)
             self._take_rows(message.get("rows", {}), time_ms)
 
-    def _greet(self, hello: dict[str, Any], steady_ms: int) -> None:
+    def _greet(self, hello: dict[str, Any], steady_ms: int, wall_ms: int) -> None:
         if "refused" in hello:
             error = WireError if hello.get("retry") else Refusal
             raise error(f"the agent refused: {str(hello['refused'])[:200]}")
@@ -149,11 +153,12 @@ class Decoder:
             raise Refusal(
                 f"the agent speaks version {hello['version']} of the format: install the same synctop on both"
             )
-        self._greeted_ms = _whole(hello["now"])
+        self._is_greeted, sent_ms = True, _whole(hello["now"])
         self.interval_s = min(_whole(hello["interval_ms"]) / 1000, 3600)
         run = str(hello["run"])[:64]
         if run != self.run or not run:
-            self.run, self.last_ms, self._clock = run, 0, NodeClock(self._greeted_ms, steady_ms)
+            self.run, self.last_ms, self._clock = run, 0, NodeClock(sent_ms, steady_ms)
+        self._clock.offset_ms(sent_ms, steady_ms, wall_ms)  # set by a fresh frame, before any history comes
 
     def _take_news(self, message: dict[str, Any], time_ms: int, offset_ms: int) -> None:
         for kind, name, attributes, *_ in message.get("describe", ()):
