@@ -90,5 +90,5 @@ def findings(path):
 def test_the_findings_stay_the_same(tmp_path):
     items = list(Simulation(Setup("tour", nodes=8)))
     before = findings(write(tmp_path / "plain.synctop", items, chunk_s=60))
-    assert before["ledger"]["productive"]
+    assert before["incidents"]
     assert findings(write(tmp_path / "hidden.synctop", anonymized(items), chunk_s=60)) == before
