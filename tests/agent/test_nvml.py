@@ -129,7 +129,7 @@ def test_old_drivers_fall_back_to_the_classic_calls(tmp_path, age, watts):
     latest = seen.latest(G0)
     assert (latest["temp_c"], latest["clock_reasons"], latest["procs"], latest["ecc_uncorrected"]) == (60, 0x20, 1, 0)
     assert latest.get("nvlink_tx_mib_s") == (pytest.approx(90000, rel=0.1) if age == nvml.OLD else None)
-    assert latest.keys().isdisjoint({"sm_active_pct", "pcie_tx_mib_s"})  # the latter's counter wraps each half second
+    assert latest.keys().isdisjoint({"sm_active_pct", "pcie_tx_mib_s"})
     assert (seen.latest(G1)["mem_used_mib"], seen.latest(G1)["procs"]) == (308, 0)
     assert seen.health() == ("ok", "")
 
@@ -218,9 +218,10 @@ def test_a_call_that_never_returns_piles_nothing_up_and_the_agent_still_exits(tm
         seen.more(G1, "temp_c")
         driver.fail("nvmlDeviceGetClockInfo", nvml.HANG)
         seen.until(lambda: "driver is stuck" in seen.health()[1])
-        calls = driver.calls()
+        calls = driver.calls() - driver.calls("nvmlEventSetWait_v2")
         seen.more(Entity("a"), "host_mem_used_mib", 4)
-        assert (driver.calls(), len(seen.children()), seen.host("a")["state"]) == (calls, 1, "up")
+        assert driver.calls() - driver.calls("nvmlEventSetWait_v2") == calls
+        assert (len(seen.children()), seen.host("a")["state"]) == (1, "up")
         seen.process.stdin.close()
         assert seen.process.wait(30) == 0
         wait_for(lambda: not seen.children())
@@ -249,10 +250,12 @@ def test_a_gpu_that_cannot_be_opened_is_named_and_is_no_fault(tmp_path, error, s
     assert G1 in seen.entities and not seen.attributes[G1]
 
 
-def test_a_view_of_only_some_of_the_nodes_gpus_says_so(tmp_path):
+@pytest.mark.parametrize(("cgroup", "words"), [("4:cpu:/slurm/uid_1/job_2", "2 of its 8 GPUs"), ("0::/user.slice", "")])
+def test_a_partial_view_is_named_only_where_the_agent_is_confined(tmp_path, cgroup, words):
     tree.write(tmp_path, {f"proc/driver/nvidia/gpus/0000:1{bus}:00.0/information": "" for bus in range(8)})
+    tree.write(tmp_path, {"proc/self/cgroup": cgroup})
     with agent(tmp_path, Driver(tmp_path, 2)) as seen:
-        assert seen.more(G0, "temp_c", 1).host("a")["partial"].startswith("2 of its 8 GPUs are visible")
+        assert seen.more(G0, "temp_c", 1).host("a").get("partial", "")[:15] == words
 
 
 def test_unified_memory_is_shared_and_has_no_link(tmp_path):
@@ -295,9 +298,22 @@ def test_one_xid_100000_times_is_a_few_events_with_a_count(tmp_path):
     driver.set(1, xid=48, xids_waiting=100_000)
     with agent(tmp_path, driver) as seen:
         seen.until(lambda: sum(event.data["count"] for event in seen.events("xid")) == 100_000)
-    assert len(seen.events("xid")) <= 10
+    assert len(seen.events("xid")) <= len(seen.values(Entity("a"), "host_mem_used_mib"))
     assert {(seen.entities[event.id], event.data["code"]) for event in seen.events("xid")} == {(G1, 48)}
     assert "earlier Xids are unknown" in seen.health("kernel_log")[1]
+
+
+def test_an_xid_is_not_hidden_by_one_that_follows_before_the_next_sample(tmp_path):
+    driver = Driver(tmp_path, 1)
+    with agent(tmp_path, driver) as seen:
+        seen.more(G0, "temp_c", 1)
+        driver.fail("nvmlDeviceGetClockInfo", nvml.HANG)
+        for code in (48, 45):
+            driver.set(0, xid=code, xids_waiting=1)
+            wait_for(lambda: not driver.get(0, "xids_waiting"))
+        driver.fail("nvmlDeviceGetClockInfo", 0)
+        seen.until(lambda: len(seen.events("xid")) == 2)
+    assert [event.data["code"] for event in seen.events("xid")] == [48, 45]
 
 
 def test_the_kernel_log_gives_past_xids_and_live_ones_once_even_while_the_driver_is_stuck(tmp_path):
@@ -317,6 +333,7 @@ def test_the_kernel_log_gives_past_xids_and_live_ones_once_even_while_the_driver
         seen.until(xids)
         log("1a", 31)
         driver.set(0, xid=31, xids_waiting=1)
+        wait_for(lambda: not driver.get(0, "xids_waiting"))
         seen.more(G0, "temp_c", 3)
         driver.fail("nvmlDeviceGetClockInfo", nvml.HANG)
         seen.until(lambda: "stuck" in seen.health()[1])

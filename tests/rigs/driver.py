@@ -59,6 +59,9 @@ class Driver:
         for name, value in knobs.items():
             self._rows["knobs"][slice(_GPUS) if gpu is None else gpu, _KNOBS.index(name)] = value
 
+    def get(self, gpu, name):
+        return int(self._rows["knobs"][gpu, _KNOBS.index(name)])
+
     def fail(self, call, error, gpu=None):
         """Has one call give an error code, HANG or CRASH; 0 mends it."""
         self._rows["errors"][slice(None) if gpu is None else gpu, _CALLS.index(call)] = error

@@ -44,7 +44,7 @@ static int enter(int call, int row) {
 
 /* A counter that grows at a rate which may change. */
 static uint64_t counter(Device *d, int which, double per_second) {
-    static double totals[GPUS][4], times[GPUS][4];
+    static double totals[GPUS][3], times[GPUS][3];
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     double seconds = now.tv_sec + now.tv_nsec / 1e9, last = times[d->gpu][which];
@@ -151,13 +151,14 @@ int nvmlDeviceRegisterEvents(Device *d, uint64_t types, void *set) {
 typedef struct { Device *device; uint64_t type, data; unsigned instance, compute_instance; } Event;
 int nvmlEventSetWait_v2(void *set, Event *out, unsigned ms) {
     ENTER(nvmlEventSetWait_v2, DRIVER);
-    for (int gpu = 0; gpu < GPUS; gpu++) {
-        Device *d = &devices[gpu][0];
-        if (!watched[gpu] || !KNOB(xids_waiting)) continue;
-        KNOB(xids_waiting)--;
-        *out = (Event){d, 0x8, KNOB(xid)};
-        return SUCCESS;
-    }
+    for (unsigned waited = 0; waited <= ms; waited += 250, usleep(250000))
+        for (int gpu = 0; gpu < GPUS; gpu++) {
+            Device *d = &devices[gpu][0];
+            if (!watched[gpu] || !KNOB(xids_waiting)) continue;
+            *out = (Event){d, 0x8, KNOB(xid)}; /* as in NVML, all that wait bear the latest code */
+            KNOB(xids_waiting)--;
+            return SUCCESS;
+        }
     return TIMEOUT;
 }
 
@@ -180,7 +181,6 @@ API(nvmlDeviceGetFieldValues, int count, Field *fields)
         case 138: case 139: f->value = counter(d, f->id - 137, KNOB(nvlink_mib_s) * 1024.0 / (all_links ? 1 : 18)); break;
         case 144: f->value = KNOB(remap_pending), f->type = 1; break;
         case 145: f->value = KNOB(remap_failed), f->type = 1; break;
-        case 197: case 198: f->value = (uint32_t)counter(d, 3, 9e9), f->type = 1; break;
         case 230: f->value = KNOB(recovery_action), f->type = 1, f->error = AGE ? INVALID : SUCCESS; break;
         default: f->error = UNSUPPORTED;
         }

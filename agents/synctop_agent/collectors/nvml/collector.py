@@ -6,6 +6,7 @@ from typing import Any, Dict, Mapping, Optional, Set
 
 from synctop_agent.collectors.base import NVIDIA_GPUS, GpuCollector, Root
 from synctop_agent.collectors.nvml.child import Child
+from synctop_agent.collectors.owners import parse_job
 from synctop_agent.report import ABSENT, FAILED, HOST, Key, Report, Xid
 
 _RETRY_S = 60
@@ -111,8 +112,10 @@ class Nvml(GpuCollector):
         return report
 
     def _note_partial_view(self, report: Report, seen: int) -> None:
-        present = len(self._root.names(NVIDIA_GPUS))
-        if seen < present:
+        """Only where the agent is confined. Elsewhere a GPU that the driver does not count is a fault."""
+        present, cgroups = len(self._root.names(NVIDIA_GPUS)), self._root.text("proc/self/cgroup") or ""
+        job = parse_job(cgroups) or ""
+        if seen < present and (job.isdigit() or (self._root.is_own and (job or cgroups == "0::/"))):
             view = f"{seen} of its {present} GPUs are visible and may be renumbered, as inside a job or a container"
             report.attributes[HOST]["partial"] = view
 

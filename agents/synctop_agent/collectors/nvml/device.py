@@ -22,13 +22,8 @@ _REMAP_PENDING, _REMAP_FAILED, _RECOVERY_ACTION = (144, 0), (145, 0), (230, 0)
 _NVLINK_ERRORS = [(38, 0), (45, 0), (52, 0), (59, 0)]
 _HEALTH = [_ECC_CORRECTED, _ECC_UNCORRECTED, _PCIE_REPLAYS, _REMAP_PENDING, _REMAP_FAILED, _RECOVERY_ACTION]
 _GPU_RESET = 1
-# For GPUs with no GPM: a metric's counter, and how many of its units make a MiB.
-_TRAFFIC = {
-    "nvlink_tx_mib_s": ((138, _ALL_LINKS), 1024),
-    "nvlink_rx_mib_s": ((139, _ALL_LINKS), 1024),
-    "pcie_tx_mib_s": ((197, 0), MIB),
-    "pcie_rx_mib_s": ((198, 0), MIB),
-}
+# Counters in KiB, for GPUs with no GPM. Those for PCIe are of no use: they wrap unseen between samples.
+_NVLINK_TRAFFIC = {"nvlink_tx_mib_s": (138, _ALL_LINKS), "nvlink_rx_mib_s": (139, _ALL_LINKS)}
 _CLASSIC_CALLS: Dict[Field, Any] = {
     _ENERGY: ("nvmlDeviceGetTotalEnergyConsumption",),
     _ECC_CORRECTED: ("nvmlDeviceGetTotalEccErrors", 0, 0),
@@ -54,7 +49,6 @@ class _Partition:
         self.meter = meter
         self.processes: Processes = None
         self.shared_memory = False
-        self.uses_engine_activity = False
         self._gate = Gate()
         self._used: Optional[int] = None
 
@@ -102,7 +96,7 @@ class Device:
         self._has_gpm = activity.is_supported(self._gate, handle)
         self._whole = _Partition([handle], activity.Activity(self._gate, handle) if self._has_gpm else None)
         self._slices: Dict[int, _Partition] = {}
-        self._mig = False
+        self._mig = self._uses_engine_activity = False
         self._slow = Every(SLOW_S)
         self._counters = Counters()
         self._read_at = 0.0
@@ -147,8 +141,8 @@ class Device:
         rates = None if self._mig else self._ask("nvmlDeviceGetUtilizationRates")
         if rates is not None:
             readings.update(util_pct=rates.gpu, mem_util_pct=rates.memory)
-        if readings["util_pct"] is not None and self._whole.uses_engine_activity != (rates is None):
-            self._whole.uses_engine_activity = rates is None
+        if readings["util_pct"] is not None and self._uses_engine_activity != (rates is None):
+            self._uses_engine_activity = rates is None
             attributes["util_source"] = "engine activity" if rates is None else None
         readings["sm_clock_mhz"] = self._ask("nvmlDeviceGetClockInfo", _SM_CLOCK)
         readings["temp_c"] = gate.either("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature", handle, _CORE_SENSOR)
@@ -157,18 +151,16 @@ class Device:
         )
 
     def _read_counters(self, readings: Readings) -> None:
-        traffic = {metric: source for metric, source in _TRAFFIC.items() if metric not in readings}
-        values = self._fields([_ENERGY, _MEMORY_TEMPERATURE] + [field for field, _ in traffic.values()])
+        traffic = {metric: field for metric, field in _NVLINK_TRAFFIC.items() if metric not in readings}
+        values = self._fields([_ENERGY, _MEMORY_TEMPERATURE, *traffic.values()])
         now = time.monotonic()
         seconds, self._read_at = now - self._read_at, now
         watts = self._counters.rate(_ENERGY, values.get(_ENERGY), now, 1000)
         if not watts or seconds < _SHORTEST_ENERGY_S:
             watts = scaled(self._ask("nvmlDeviceGetPowerUsage"), 1000)
         readings.update(power_w=watts, mem_temp_c=values.get(_MEMORY_TEMPERATURE) or None)
-        for metric, (field, per_mib) in traffic.items():
-            # At gigabytes a second a 32-bit counter wraps unseen between samples.
-            if field in values and field not in self._gate.narrow:
-                readings[metric] = self._counters.rate(field, values[field], now, per_mib)
+        for metric, field in traffic.items():
+            readings[metric] = self._counters.rate(field, values.get(field), now, 1024)
 
     def _read_health(self, readings: Readings, attributes: Dict[str, Any]) -> None:
         values = self._fields(_HEALTH + _NVLINK_ERRORS)

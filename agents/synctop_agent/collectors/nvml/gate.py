@@ -1,6 +1,5 @@
 """The one gate to NVML: a fixed list of calls, none of which changes a GPU."""
 
-import ctypes
 import struct
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
@@ -75,7 +74,6 @@ class Gate:
 
     def __init__(self) -> None:
         self.error = 0  # NVML's code for the last call
-        self.narrow: Set[Field] = set()  # fields that came in fewer than 64 bits
         self._refused: Dict[Tuple[str, int], int] = {}
         self._refused_fields: Set[Field] = set()
 
@@ -109,14 +107,7 @@ class Gate:
                 self._refused_fields.add(field)
             elif not error and kind in _FIELD_VALUES:
                 values[field] = _FIELD_VALUES[kind].unpack_from(raw)[0]
-                if _FIELD_VALUES[kind].size < 8:
-                    self.narrow.add(field)
         return values
-
-
-def address(handle: Any) -> Optional[int]:
-    """Handles are pointers, which compare equal only by where they point."""
-    return ctypes.cast(handle, ctypes.c_void_p).value
 
 
 def explain(error: int) -> str:

@@ -1,16 +1,14 @@
 """One spell with the driver open: it finds the GPUs, keeps the sick ones listed, and gathers their Xid events."""
 
-from collections import Counter
 from itertools import count
-from typing import Any, Dict, List, Mapping, Optional, Tuple
+from typing import Any, Dict, Mapping, Optional, Tuple
 
 from synctop_agent.collectors.base import SLOW_S, Every
 from synctop_agent.collectors.nvml.device import Device, Findings
-from synctop_agent.collectors.nvml.gate import NO_PERMISSION, Fault, Gate, address, explain
+from synctop_agent.collectors.nvml.events import XidEvents
+from synctop_agent.collectors.nvml.gate import NO_PERMISSION, Fault, Gate, explain
 from synctop_agent.report import ABSENT, FAILED, HOST, OK
 
-_XID_EVENTS = 0x8
-_MOST_EVENTS = 10000  # a sample; the rest wait for the next
 _MOST_GPUS = 64
 _START_TROUBLE = {
     9: (ABSENT, "the NVIDIA kernel module is not loaded"),
@@ -59,8 +57,7 @@ class Session:
         self._name_slots(names)
         self._vanished = set(names.values()) - {slot.name for slot in self._slots}
         self._driver = self._gate.ask("nvmlSystemGetDriverVersion")
-        self._events = self._gate.ask("nvmlEventSetCreate")
-        self._watched: Dict[Optional[int], str] = {}
+        self._events = XidEvents()
 
     def read(self) -> Dict[str, Any]:
         """Plain values, fit to go through a pipe."""
@@ -70,7 +67,7 @@ class Session:
         for name in self._vanished:
             found.attributes["gpu", name] = {"fault": "lost"}
         found.attributes[HOST] = {"driver": self._driver}
-        return dict(vars(found), xids=self._xids(), health=self._health())
+        return dict(vars(found), xids=self._events.take(), health=self._health())
 
     def _start(self) -> int:
         try:
@@ -112,22 +109,7 @@ class Session:
             slot.look_up()
         if slot.handle is not None:
             slot.device = Device(slot.name, slot.handle)
-            if self._events is not None:
-                self._watched[address(slot.handle)] = slot.name
-                Gate().ask("nvmlDeviceRegisterEvents", slot.handle, _XID_EVENTS, self._events)
-
-    def _xids(self) -> List[Tuple[str, int, int]]:
-        counts: "Counter[Tuple[Optional[int], int]]" = Counter()
-        for _ in range(0 if self._events is None else _MOST_EVENTS):
-            try:
-                event = self._gate.ask("nvmlEventSetWait_v2", self._events, 0)
-            except Fault:
-                break
-            if event is None:
-                break
-            counts[address(event.device), event.eventData] += 1
-        names = self._watched
-        return [(names[place], code, times) for (place, code), times in counts.items() if place in names]
+            self._events.watch(slot.name, slot.handle)
 
     def _health(self) -> Tuple[str, str]:
         silent = [slot for slot in self._slots if slot.error and not slot.fault]
