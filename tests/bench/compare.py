@@ -5,7 +5,7 @@ import argparse
 from synctop.reports.compare import comparison
 from synctop.reports.scope import Scope
 from synctop.reports.survey import survey
-from synctop.settings import load_settings
+from synctop.settings.loader import default_settings
 from synctop.simulator.setup import Sensors, Setup
 from synctop.simulator.source import Simulation
 
@@ -18,7 +18,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    settings = load_settings(None)
+    settings = default_settings()
 
     def run(seed, gain_points):
         sensors = Sensors(links=False, processes=False)

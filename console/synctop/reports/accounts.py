@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, auto
 
 import numpy as np
 
@@ -15,24 +15,26 @@ class Extra(IntEnum):
     """The rows that follow a tally's own. Those from UTIL_SUM to TEMP_COUNT are in the order of `Readings.take`."""
 
     UTIL_SUM = ROWS
-    UTIL_COUNT = ROWS + 1
-    POWER_SUM = ROWS + 2
-    POWER_COUNT = ROWS + 3
-    TEMP_SUM = ROWS + 4
-    TEMP_COUNT = ROWS + 5
-    SCATTERED_S = ROWS + 6  # idle or free, on a node where other GPUs are in use
-    WASTED_J = ROWS + 7  # drawn by allocated GPUs while they yielded nothing
-    TOKENS = ROWS + 8
-    TOKEN_J = ROWS + 9  # the energy and the GPU time of the steps in which tokens were counted
-    TOKEN_GPU_S = ROWS + 10
-    GOAL_MET_S = ROWS + 11
-    STANDSTILL_S = ROWS + 12
-    HEAT_SPIKES = ROWS + 13
-    STORAGE_READ_MIB = ROWS + 14
+    UTIL_COUNT = auto()
+    POWER_SUM = auto()
+    POWER_COUNT = auto()
+    SM_SUM = auto()
+    SM_COUNT = auto()
+    TEMP_SUM = auto()
+    TEMP_COUNT = auto()
+    SCATTERED_S = auto()  # idle or free, on a node where other GPUs are in use
+    WASTED_J = auto()  # drawn by allocated GPUs while they yielded nothing
+    TOKENS = auto()
+    TOKEN_J = auto()  # the energy and the GPU time of the steps in which tokens were counted
+    TOKEN_GPU_S = auto()
+    GOAL_MET_S = auto()
+    STANDSTILL_S = auto()
+    HEAT_SPIKES = auto()
+    STORAGE_READ_MIB = auto()
     # Time on the clock. Unlike the rows above, these do not add up over jobs that run side by side.
-    SECONDS = ROWS + 15
-    TOKEN_SECONDS = ROWS + 16
-    STORAGE_SECONDS = ROWS + 17
+    SECONDS = auto()
+    TOKEN_SECONDS = auto()
+    STORAGE_SECONDS = auto()
 
 
 WIDTH = ROWS + len(Extra)

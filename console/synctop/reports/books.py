@@ -63,7 +63,8 @@ class Books:
         share = span.share_of(booking.start, booking.end)
         if not width or (self._job is not None and self._job not in booking.by_job) or not (share or raw.any()):
             return
-        start, end = max(booking.start, span.start), min(booking.end, span.end)
+        start = max(booking.start, span.start)
+        end = start + share * (booking.end - booking.start)
         self._turn_to(start)
         nodes = inventory.gpus_by_node
         if len(nodes.labels) != width:

@@ -11,8 +11,9 @@ from synctop.reports.accounts import Extra
 from synctop.reports.document import SCHEMA, Data, bases, particulars
 from synctop.reports.figures import Figures, energy_wh, indices, rates
 from synctop.reports.inference import LEVEL, Difference, Estimate, bootstrap, difference, holm
-from synctop.reports.steady import Steady, steady_part
+from synctop.reports.steady import Steady
 from synctop.reports.survey import Run
+from synctop.reports.yardstick import on_one_scale
 from synctop.settings import Settings
 from synctop.text import counted, listed
 from synctop.times import spoken
@@ -20,19 +21,18 @@ from synctop.times import spoken
 LEAST_S = 120
 _LEAST_CYCLES = 5
 _EQUAL_BLOCKS = 8
+_PER_UNIT_OF_WORK = ("energy_per_productive_hour_wh", "joules_per_token", "cost_per_billion_tokens")
 # Only these can make a regression. The rest explain them: a job that steps more also waits for data more.
-_OUTCOMES = (
-    "effective_util_pct",
-    "energy_per_productive_hour_wh",
-    "tokens_per_s",
-    "joules_per_token",
-    "cost_per_billion_tokens",
-)
+_OUTCOMES = ("effective_util_pct", "tokens_per_s", *_PER_UNIT_OF_WORK)
 _HIGH_IS_GOOD = ("effective_util_pct", "tokens_per_s", "ci", "eci")
 # These rise with useful work and with spinning alike, so neither direction is a gain.
 _NEUTRAL = ("util_mean_pct", "reported_util_pct", "power_mean_w", "energy_wh")
 _SHARES = ("ci", "di", "wpi", "hcl", "fii", "eci")
-_LEAST_SHARE_THAT_MATTERS = 0.005
+_MATTERS = 0.01
+# The same work on other GPUs of the same model draws a few percent more or less.
+_MATTERS_IN_ENERGY = 0.03
+_ENERGIES = ("power_mean_w", "energy_wh", "energy_per_productive_hour_wh", "joules_per_token")
+_UNLIKE_SCALE = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +53,15 @@ class _Side:
 
 
 def comparison(before: Run, after: Run, settings: Settings) -> Data:
-    sides = _blocked("before", before), _blocked("after", after)
+    steady = on_one_scale(before, after)
+    sides = _blocked("before", before, steady[0]), _blocked("after", after, steady[1])
     common_s = min(side.seconds for side in sides)
 
     def figures(sums: Floats) -> Figures:
         known = rates(sums, settings.costs)
         return {**known, "energy_wh": energy_wh(sums, common_s), **indices(sums)}
 
-    old, new = (bootstrap(side.blocks, figures) for side in sides)
+    old, new = (bootstrap(side.blocks, figures, _PER_UNIT_OF_WORK) for side in sides)
     differences = {name: found for name in old if name in new and (found := difference(old[name], new[name]))}
     # A figure that is the same constant in both runs is no test, and must not make the others' harder.
     tested = {name: each.p_value for name, each in differences.items() if each.high > each.low or each.p_value < 1}
@@ -84,9 +85,8 @@ def comparison(before: Run, after: Run, settings: Settings) -> Data:
     }
 
 
-def _blocked(name: str, run: Run) -> _Side:
+def _blocked(name: str, run: Run, steady: Steady) -> _Side:
     """Blocks hold whole checkpoint cycles, so that where they are cut adds no variance. Fewer and longer is safer."""
-    steady = steady_part(run)
     seconds = steady.seconds
     cycles = int(seconds // steady.cycle_s) if steady.cycle_s else 0
     edges: Floats = np.linspace(0, seconds, _EQUAL_BLOCKS + 1)
@@ -124,9 +124,11 @@ def _direction(name: str, change: float) -> str:
 
 def _least_that_matters(name: str, before: float) -> float:
     """Long runs can prove a change of no consequence, and that should not fail anybody's build."""
+    if name in _ENERGIES:
+        return _MATTERS_IN_ENERGY * before
     if name.endswith("_gpus"):
-        return max(0.1, _LEAST_SHARE_THAT_MATTERS * before)
-    return _LEAST_SHARE_THAT_MATTERS * (100 if name.endswith("_pct") else 1 if name in _SHARES else abs(before))
+        return max(0.1, _MATTERS * before)
+    return _MATTERS * (100 if name.endswith("_pct") else 1 if name in _SHARES else before)
 
 
 def _overall(kpis: dict[str, Data]) -> str:
@@ -143,7 +145,8 @@ def _particulars(side: _Side) -> Data:
         **particulars(side.run),
         "warmup_s": side.steady.warmup_s,
         "compared_s": side.seconds,
-        "checkpoint_period_s": side.steady.cycle_s,
+        "cycle_s": side.steady.cycle_s,
+        "work_scale": side.steady.scale,
         "cycles": side.cycles,
         "blocks": len(side.blocks),
     }
@@ -178,5 +181,10 @@ def _unlike(before: _Side, after: _Side) -> Iterator[str]:
         if was and now and was != now:
             yield f"The runs are unlike, which may itself explain a change: their {what} are {was} and {now}."
     for side in (before, after):
+        if (scale := side.steady.scale or 1) < _UNLIKE_SCALE:
+            yield (
+                f"The run {side.name} kept its GPUs {1 - scale:.0%} less active even at its best, and that is"
+                " counted as waiting. If the runs do different work, judge them by tokens instead."
+            )
         if (unknown := side.run.books.whole.tally.ledger["unknown"] or 0) > 0.2:
             yield f"In the run {side.name}, {unknown:.0%} of GPU time has no readings."

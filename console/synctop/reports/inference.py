@@ -1,12 +1,12 @@
 """Whether a difference between two runs is more than chance, when each run is only a few blocks of time."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from synctop.arrays import Floats
+from synctop.arrays import Floats, known, ratio
 
 LEVEL = 0.05
 _RESAMPLES = 1000
@@ -16,8 +16,21 @@ _ANGLES = np.linspace(0, math.pi / 2, 4001)
 @dataclass(frozen=True, slots=True)
 class Estimate:
     value: float
-    variance: float  # NaN where it cannot be told
+    variance: float  # of `tested`; NaN where it cannot be told
     blocks: int
+    inverted: bool = False
+
+    @property
+    def tested(self) -> float:
+        return 1 / self.value if self.inverted else self.value
+
+    def margins(self, t: float) -> tuple[float, float]:
+        """How far below and above the value its limits lie, at this many standard errors."""
+        reach = t * math.sqrt(self.variance)
+        if not self.inverted:
+            return reach, reach
+        highest = 1 / (self.tested - reach) if self.tested > reach else math.inf
+        return self.value - 1 / (self.tested + reach), highest - self.value
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +41,14 @@ class Difference:
     effect_size: float | None
 
 
-def bootstrap(blocks: Floats, figures: Callable[[Floats], Mapping[str, float | None]]) -> dict[str, Estimate]:
-    """Each known figure of the blocks' sum, with its variance when whole blocks are drawn again with replacement."""
+def bootstrap(
+    blocks: Floats, figures: Callable[[Floats], Mapping[str, float | None]], inverted: Collection[str] = ()
+) -> dict[str, Estimate]:
+    """Each known figure of the blocks' sum, with its variance when whole blocks are drawn again with replacement.
+
+    A cost for each unit of work shoots up in a block with little work, so figures of that kind are `inverted`, and
+    tested as work for each unit of cost.
+    """
     count = len(blocks)
     values = {name: value for name, value in figures(blocks.sum(0)).items() if value is not None}
     if count < 2:
@@ -39,25 +58,29 @@ def bootstrap(blocks: Floats, figures: Callable[[Floats], Mapping[str, float | N
     resampled = [figures(sums) for sums in draws @ blocks]
     estimates = {}
     for name, value in values.items():
-        known = [each for sample in resampled if (each := sample[name]) is not None]
+        samples = np.array([sample[name] for sample in resampled], float)
+        invert = name in inverted and value > 0
+        samples = np.nan_to_num(ratio(np.ones(_RESAMPLES), samples)) if invert else known(samples)
         # The bootstrap's variance is too small by this factor, which matters with so few blocks.
-        estimates[name] = Estimate(value, float(np.var(known)) * count / (count - 1), count)
+        estimates[name] = Estimate(value, float(np.var(samples)) * count / (count - 1), count, invert)
     return estimates
 
 
 def difference(before: Estimate, after: Estimate) -> Difference | None:
     """Welch's t. Percentiles of a bootstrap over so few blocks would give too narrow an interval."""
     change, variance = after.value - before.value, before.variance + after.variance
-    if math.isnan(variance):
+    if math.isnan(variance) or before.inverted != after.inverted:
         return None
-    rounding = 1e-6 * max(abs(before.value), abs(after.value), 1e-6)
-    if math.sqrt(variance) <= rounding:
-        return Difference(change, change, float(abs(change) <= 10 * rounding), None)
+    shift = math.copysign(after.tested - before.tested, change)
+    error, rounding = math.sqrt(variance), 1e-6 * max(abs(before.tested), abs(after.tested), 1e-6)
+    if error <= rounding:
+        return Difference(change, change, float(abs(shift) <= 10 * rounding), None)
     freedom = variance**2 / sum(side.variance**2 / (side.blocks - 1) for side in (before, after))
-    error = math.sqrt(variance)
-    reach = critical_t(LEVEL, freedom) * error
+    t = critical_t(LEVEL, freedom)
+    (before_down, before_up), (after_down, after_up) = before.margins(t), after.margins(t)
+    low, high = change - math.hypot(after_down, before_up), change + math.hypot(after_up, before_down)
     block_spread = math.sqrt(sum(side.variance * side.blocks for side in (before, after)) / 2)
-    return Difference(change - reach, change + reach, two_tailed_p(change / error, freedom), change / block_spread)
+    return Difference(low, high, two_tailed_p(shift / error, freedom), shift / block_spread)
 
 
 def holm(p_values: Mapping[str, float]) -> dict[str, float]:

@@ -11,7 +11,7 @@ from synctop.timeline.inventory import Registry
 from synctop.timeline.timeline import ticks_a_step
 from synctop_agent.metrics import METRICS
 
-SUMMED = {Kind.GPU: ("util_pct", "power_w", "temp_c"), Kind.HOST: ("storage_read_mib_s",)}
+SUMMED = {Kind.GPU: ("util_pct", "power_w", "sm_active_pct", "temp_c"), Kind.HOST: ("storage_read_mib_s",)}
 
 
 class Readings:

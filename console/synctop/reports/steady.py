@@ -6,7 +6,7 @@ import numpy as np
 
 from synctop.analysis.tally import State
 from synctop.arrays import Floats
-from synctop.reports.accounts import Extra
+from synctop.reports.accounts import Extra, JobAccount
 from synctop.reports.survey import Run
 
 _SETTLING_S = 60
@@ -19,6 +19,7 @@ class Steady:
     bins: Floats  # [bin, row], with the gaps of the record closed up
     warmup_s: float
     cycle_s: float | None  # the longest checkpoint cycle of the jobs that matter
+    scale: float | None = None  # by which its work was multiplied, to stand on one scale with another run's
 
     @property
     def seconds(self) -> float:
@@ -48,5 +49,12 @@ def steady_part(run: Run) -> Steady:
 def _cycle_s(run: Run) -> float | None:
     jobs = run.books.jobs.values()
     least_s = _MAJOR_JOB_SHARE * max((job.tally.allocated_s for job in jobs), default=0)
-    periods = [job.summary.checkpoint_period_s for job in jobs if job.summary and job.tally.allocated_s >= least_s]
-    return max(filter(None, periods), default=None)
+    return max(filter(None, (_long_cycle_s(job) for job in jobs if job.tally.allocated_s >= least_s)), default=None)
+
+
+def _long_cycle_s(job: JobAccount) -> float | None:
+    """Saves can slow down within a run, and the median cycle is then too short to hold one."""
+    saves = sorted(began for began, each in job.interruptions.items() if each.kind == "checkpoint")
+    if len(saves) < 2:
+        return job.summary.checkpoint_period_s if job.summary else None
+    return float(np.quantile(np.diff(saves), 0.75))

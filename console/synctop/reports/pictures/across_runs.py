@@ -8,8 +8,9 @@ from synctop.reports.document import Data
 from synctop.reports.figures import indices
 from synctop.reports.page import Picture
 from synctop.reports.pictures.canvas import GREY, LEFT, RED, RIGHT, TEAL, Canvas, Line, Scale, even_ticks
-from synctop.reports.steady import Steady, steady_part
+from synctop.reports.steady import Steady
 from synctop.reports.survey import Run
+from synctop.reports.yardstick import on_one_scale
 from synctop.times import spoken
 
 _POINTS = 120
@@ -17,7 +18,7 @@ _LEAST_WINDOW_S = 30
 
 
 def coherence(before: Run, after: Run) -> Picture | None:
-    parts = steady_part(before), steady_part(after)
+    parts = on_one_scale(before, after)
     longest_s = max(part.seconds for part in parts)
     window_s = max(_LEAST_WINDOW_S, longest_s / _POINTS)
     unit_s, unit = (60, "Minutes") if longest_s <= 3 * 3600 else (3600, "Hours")

@@ -89,7 +89,7 @@ def hidden_idle(run: Run) -> Picture | None:
     racks = _racks(run, [slot for slot in run.node_slots if allocated[slot] or free[slot]])
     shown = sorted(sorted(racks, key=lambda name: -idle[racks[name]].sum())[:_MOST_RACKS], key=natural_key)
     across = min(max(len(racks[name]) for name in shown), _CELLS_A_ROW)
-    cell = min((RIGHT - 110 - LEFT) / across, 110)
+    cell = min((RIGHT - 110 - LEFT) / across, 180)
     height = 26 if sum(math.ceil(len(racks[name]) / across) for name in shown) <= 16 else 14
     canvas = Canvas("Allocated but idle GPU time by rack and node")
     for place, words, anchor in ((LEFT - 8, "Rack", "end"), (LEFT, "Nodes", "start"), (RIGHT, "Idle GPU-hours", "end")):

@@ -60,7 +60,7 @@ class Trends:
             canvas.panel("Mean GPU temperature, °C", self._x, [heat], 90)
             legend.append((RED, "Temperature"))
         caption = (
-            "The gap between the power lines bought nothing. Heat that rises while power does not points to cooling."
+            "The gap between the power lines bought nothing. If heat rises and power does not, suspect the cooling."
         )
         return self._picture(canvas, "Power, work and heat", caption, legend)
 

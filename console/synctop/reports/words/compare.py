@@ -1,5 +1,7 @@
 """The page of `synctop compare`."""
 
+import math
+
 from synctop.reports.document import Data
 from synctop.reports.page import Block, Bullets, Page, Picture, Section, Table, Tile
 from synctop.reports.words.method import ANONYMIZED
@@ -7,6 +9,7 @@ from synctop.reports.words.terms import DASH, TERMS, described, written
 from synctop.text import counted
 from synctop.times import spoken
 
+_SIDES = ("before", "after")
 _LEADING = ("effective_util_pct", "energy_per_productive_hour_wh", "tokens_per_s", "ci")
 _VERDICTS = {"unchanged": "no clear change", "negligible": "too small to matter", "unknown": "cannot tell"}
 _OPENINGS = {
@@ -24,7 +27,8 @@ _METHOD = (
     "The overall verdict goes by useful work, its energy, and tokens. The other figures explain those.",
     "The effect size is the change in standard deviations of one block's value.",
     "No clear change does not mean no change: any amount within the interval would fit these data.",
-    "This shows that two runs differ, and not why. Other nodes, neighbours or data can make a difference too.",
+    "This shows that two runs differ, and not why. The intervals cover chance within each run. Other nodes, neighbours or data"
+    " add to that, so run both on the same nodes where you can.",
 )
 
 
@@ -55,12 +59,11 @@ def compare_page(data: Data, picture: Picture | None) -> Page:
         Section("Read with care", [Bullets("", data["cautions"])] * bool(data["cautions"])),
         Section("What changed", [*changes, picture] if picture else changes),
         Section(
-            "Method and limits", [Bullets("", [*(_blocks(side, data[side]) for side in ("before", "after")), *_METHOD])]
+            "Method and limits",
+            [Bullets("", [*(_blocks(side, data[side]) for side in _SIDES), _scale(data), *_METHOD])],
         ),
     ]
-    subtitles = [
-        f"{side.capitalize()}: {data[side]['source']}. {described(data[side])}" for side in ("before", "after")
-    ]
+    subtitles = [f"{side.capitalize()}: {data[side]['source']}. {described(data[side])}" for side in _SIDES]
     subtitles += [ANONYMIZED] * data["before"]["anonymized"]
     return Page("GPU report: before and after", subtitles, data["simulated"], _headline(data), tiles, sections)
 
@@ -74,7 +77,7 @@ def _headline(data: Data) -> str:
 
 def _course(name: str, data: Data) -> str:
     row, term = data["kpis"][name], TERMS[name]
-    before, after = (written(row[side], term.unit, data["costs"]["currency"]) for side in ("before", "after"))
+    before, after = (written(row[side], term.unit, data["costs"]["currency"]) for side in _SIDES)
     verb = ("rose" if row["change"] > 0 else "fell") if row["verdict"] in _TONES else "went"
     if name == "effective_util_pct":
         return f"useful work {verb} from {before} to {after} of allocated time"
@@ -86,7 +89,7 @@ def _row(name: str, row: Data, currency: str) -> tuple[str, ...]:
     interval = " to ".join(_signed(end, unit, currency) for end in row["ci95"]) if row["ci95"] else DASH
     return (
         TERMS[name].label,
-        *(written(row[side], unit, currency) for side in ("before", "after")),
+        *(written(row[side], unit, currency) for side in _SIDES),
         _signed(row["change"], unit, currency),
         interval,
         _signed(row["effect_size"], "%", currency),
@@ -97,6 +100,8 @@ def _row(name: str, row: Data, currency: str) -> tuple[str, ...]:
 def _signed(value: float | None, unit: str, currency: str) -> str:
     if value is None:
         return DASH
+    if math.isinf(value):
+        return "no bound"
     size = written(abs(value), unit, currency).removesuffix("%")
     return size if not any(digit in size for digit in "123456789") else f"{'+' if value > 0 else '-'}{size}"
 
@@ -105,9 +110,18 @@ def _verdict(row: Data) -> str:
     return str(_VERDICTS.get(row["verdict"], row["verdict"]))
 
 
+def _scale(data: Data) -> str:
+    if data["before"]["work_scale"] is None:
+        return "Each run is measured against its own best, so a change that slows every step evenly may not show."
+    return (
+        "Both runs are measured against the higher of their two computing levels, so the slower one may show less"
+        " useful work here than in its own report."
+    )
+
+
 def _blocks(side: str, run: Data) -> str:
     cut = counted(run["blocks"], "block")
-    if run["checkpoint_period_s"]:
-        cut += f"; it saves a checkpoint every {spoken(run['checkpoint_period_s'])}"
+    if run["cycle_s"]:
+        cut += f"; its checkpoint cycle is about {spoken(run['cycle_s'])}"
     left_out = f"{spoken(run['warmup_s'])} of warm-up was left out"
     return f"From the run {side}, {left_out}, and {spoken(run['compared_s'])} was compared in {cut}."

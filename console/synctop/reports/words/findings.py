@@ -3,7 +3,7 @@
 from synctop.analysis.results import SEVERITIES
 from synctop.reports.document import Data
 from synctop.reports.page import Block, Finding, Paragraph, Table, Tile
-from synctop.reports.words.terms import STATES, clock, seconds_of, written
+from synctop.reports.words.terms import clock, seconds_of, written
 from synctop.text import counted
 from synctop.times import spoken
 
@@ -100,6 +100,11 @@ def at_the_time(data: Data) -> list[Block]:
     return blocks
 
 
+def shares_of_allocated(ledger: Data) -> dict[str, float]:
+    held = {name: ledger[name] or 0 for name in ("productive", *_LOSSES)}
+    return {name: share / sum(held.values()) for name, share in held.items()} if any(held.values()) else {}
+
+
 def left_out(count: int, noun: str) -> str:
     return f"The JSON report lists {counted(count, f'more {noun}')}." if count > 0 else ""
 
@@ -116,12 +121,11 @@ def _count(data: Data) -> str:
 
 
 def _largest_loss(data: Data) -> str:
-    ledger = data["ledger"]
-    state = max(_LOSSES, key=lambda name: ledger[name] or 0)
-    allocated = sum(ledger[name] or 0 for name in STATES if name not in ("unallocated", "unknown"))
-    if not allocated or ledger[state] / allocated < 0.005:
+    shares = shares_of_allocated(data["ledger"])
+    state = max(_LOSSES, key=lambda name: shares.get(name, 0))
+    if shares.get(state, 0) < 0.005:
         return ""
-    return f"The largest loss, at {ledger[state] / allocated:.0%} of allocated time, was {_LOSSES[state]}."
+    return f"The largest loss, at {shares[state]:.0%} of allocated time, was {_LOSSES[state]}."
 
 
 def _finding(incident: Data, data: Data) -> Finding:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from synctop.reports.document import Data
 from synctop.reports.page import Block, Page, Paragraph, Picture, Section, Table
-from synctop.reports.words.findings import at_the_time, findings, headline, left_out, tiles
+from synctop.reports.words.findings import at_the_time, findings, headline, left_out, shares_of_allocated, tiles
 from synctop.reports.words.method import ANONYMIZED, method
 from synctop.reports.words.terms import DASH, STATES, TERMS, described, written
 
@@ -50,12 +50,18 @@ def report_page(data: Data, pictures: Mapping[str, Picture]) -> Page:
 
 
 def _ledger(data: Data) -> Table:
+    ledger, of_allocated = data["ledger"], shares_of_allocated(data["ledger"])
     rows = [
-        (term.label, written(share, "share"), written(share * data["gpu_hours"], "number"), term.meaning)
+        (
+            term.label,
+            written(ledger[name] and ledger[name] * data["gpu_hours"], "number"),
+            written(ledger[name], "share"),
+            written(of_allocated[name], "share") if name in of_allocated else "",
+            term.meaning,
+        )
         for name, term in STATES.items()
-        if (share := data["ledger"][name]) is not None
     ]
-    return Table("The ledger of all GPU time", ("State", "Share", "GPU-hours", "Meaning"), rows, (0, 3))
+    return Table("The ledger", ("State", "GPU-hours", "Of all time", "Of allocated time", "Meaning"), rows, (0, 4))
 
 
 def _figures(title: str, names: str, data: Data) -> Table:

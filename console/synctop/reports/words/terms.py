@@ -91,7 +91,7 @@ def written(value: float | None, unit: str, currency: str = "") -> str:
         case "s":
             return spoken(value)
         case "money":
-            return f"{value:,.{2 if abs(value) < 1000 else 0}f} {currency}"
+            return f"{value:,.{2 if abs(value) < 100 else 0}f} {currency}"
         case "W" | "Wh":
             power = 2 if abs(value) >= 1e6 else int(abs(value) >= 1e3)
             return f"{_digits(value / 1000**power, 2)} {('', 'k', 'M')[power]}{unit}"
