@@ -56,12 +56,12 @@ def simulated(scenario, after_s=0, **setup):
     return live(simulation(scenario, after_s, **setup))
 
 
-def replayed(source, **options):
+def replayed(source, wait=True, **options):
     if not hasattr(source, "stop"):
         source = open_files([source], ReadOptions(), lambda message: None)
     session = Session(source, load_settings(None), live=False, **options)
     session.engine.start()
-    session.engine.finished.wait()
+    session.engine.finished.wait(None if wait else 0)
     assert session.engine.error is None, repr(session.engine.error)
     return session
 

@@ -1,6 +1,7 @@
 """Opens the console on a session, and leaves nothing behind however it ends."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -19,6 +20,7 @@ _GRACE_S = 2
 
 def run_console(session: Session) -> None:
     sys.setswitchinterval(_TURN_S)
+    gc.freeze()  # a full collection would otherwise walk every imported module, in the middle of a key press
     console = Console(Controller(session, Look.detect(os.environ)))
     if failure := asyncio.run(_run(console, session)) or session.engine.error:
         raise failure

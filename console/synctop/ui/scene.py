@@ -16,7 +16,7 @@ from synctop.timeline.inventory import Member
 from synctop.timeline.timeline import ticks_a_step
 from synctop.ui.session import Session
 
-ZOOMS_S = (60, 120, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
+ZOOMS_S = (60, 120, 180, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
 _USUAL_ZOOM_S = 600
 _FEWEST_TICKS = 60
 _FEW_GPUS = 16
@@ -109,7 +109,9 @@ class Scene:
 
     @cached_property
     def jobs(self) -> list[JobSummary]:
-        return [job for job in self.all_jobs if not self.filter or self._gpu_passes[job.gpu_slots].any()]
+        """By what they lost in the last minute."""
+        passing = (job for job in self.all_jobs if not self.filter or self._gpu_passes[job.gpu_slots].any())
+        return sorted(passing, key=lambda job: -(losing_gpus(job) or 0))
 
     @cached_property
     def open_incidents(self) -> list[Incident]:
@@ -158,9 +160,10 @@ class Scene:
 
     @cached_property
     def node_loss(self) -> Floats:
-        """The share of its allocated time that each node has lost of late."""
+        """The share of its allocated time that each node has lost: in the last minute or the indices' window."""
         tallies = self.node_tallies
-        return ratio(tallies[State.DATA_WAIT : State.UNALLOCATED].sum(0), tallies[: State.UNALLOCATED].sum(0))
+        lost = ratio(tallies[State.DATA_WAIT : State.UNALLOCATED].sum(0), tallies[: State.UNALLOCATED].sum(0))
+        return np.fmax(lost, 1 - self.node_work)
 
     @cached_property
     def gaps(self) -> list[tuple[float, float, str]]:
@@ -223,6 +226,11 @@ class Scene:
         span = self.history.span
         wanted_s = min(span[1] - span[0] if span else 0, usual_s)
         return next((zoom_s for zoom_s in ZOOMS_S if zoom_s >= wanted_s), ZOOMS_S[-1])
+
+
+def losing_gpus(job: JobSummary) -> float | None:
+    working = job.now.effective_util
+    return None if working is None else (1 - working) * len(job.gpu_slots)
 
 
 def _condition(node: Member, heard: bool) -> str:

@@ -1,8 +1,10 @@
 """`synctop replay`."""
 
 import math
+import os
 import shlex
 import time
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -31,6 +33,7 @@ def command(
     Example: synctop replay night.synctop --from 03:10
     """
     from synctop.ui.session import Session
+    from synctop.ui.theme import Look
 
     for moment in filter(None, (start, end)):
         parse_moment(moment, time.time())
@@ -38,7 +41,7 @@ def command(
     if any(word.startswith("prometheus+") for word in files):
         start = end = None  # they have chosen what is fetched
     with Session(source, settings, live=False, follow=follow, start=start, end=end) as session:
-        with progress_bar(source, "Reading"):
+        with nullcontext() if Look.detect(os.environ).ascii else progress_bar(source, "Reading"):
             _await_readings(session, math.inf if has_terminal() and not follow else _PATIENCE_S)
         require_terminal(f"synctop report {shlex.join(files[:1])}" + " ..." * (len(files) > 1))
         from synctop.ui.launch import run_console

@@ -79,7 +79,7 @@ class Axis:
     def draw_labels(self, box: Box) -> None:
         step_s = next((step for step in _LABEL_STEPS_S if step / self.cell_s >= _LABEL_ROOM), _LABEL_STEPS_S[-1])
         for moment in range(math.ceil(self.edges[0] / step_s) * step_s, math.ceil(self.edges[-1]), step_s):
-            text = "╰" + words.clock(moment, "%H:%M" if step_s >= 60 else "%H:%M:%S")
+            text = "└" + words.clock(moment, "%H:%M" if step_s >= 60 else "%H:%M:%S")
             if self.column(moment) + len(text) <= self.columns:
                 box.part(x=self.column(moment)).write((text, Ink.FAINT))
 

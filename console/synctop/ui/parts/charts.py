@@ -128,7 +128,7 @@ def draw_curves(box: Box, axis: Axis, metric: str, subject: Curve, peers: Curve 
     if not values.size or box.height < 3:
         box.write(("" if values.size else "No readings in this span.", Ink.FAINT))
         return
-    scale = box.left(_SCALE_LABEL - 1, 1)
+    scale = box.left(box.width - axis.columns // 2 - 1, 1)
     scale.bottom()
     Axis(axis.scene, box.width, axis.span_s).draw_labels(box.bottom())
     low, high = _curve_range(metric, values)
@@ -150,7 +150,10 @@ def _curve_range(metric: str, values: Floats) -> tuple[float, float]:
     """Never so tight that noise looks like trouble."""
     if metric.endswith("_c"):
         return 10 * (float(values.min()) // 10), 10 * (float(values.max()) // 10 + 1)
-    return _lane_range(metric, values) if metric == "work" or metric.endswith("_pct") else (0, highest(values) or 1)
+    if metric == "work" or metric.endswith("_pct"):
+        half = _lane_range(metric, values)[1] / 2
+        return (half if values.min() > half else 0), 2 * half
+    return 0, highest(values) or 1
 
 
 def _dots(box: Box, shares: Floats, solid: bool) -> dict[tuple[int, int], int]:

@@ -19,6 +19,7 @@ _FREE, _UNHEARD, _OTHERS = -1, -2, -3
 _GROUP_NAMES = {_FREE: "free", _UNHEARD: "no data", _OTHERS: "others"}
 # Badness is a share lost, up to 1. These rank above any share.
 _SILENT, _BLAMED = 2, 3
+_NOISE = 0.03  # members this close count as equal, so that a row does not keep changing its face
 _TALLEST_ROW = 5
 _LONGEST_NAME = 16
 
@@ -42,10 +43,10 @@ class Row:
 
 
 def plan_rows(scene: Scene, room: int, badness: Floats, by_gpu: bool) -> list[Row]:
-    """`badness` is by slot. It is rounded, so that noise among equals does not change the row's face."""
+    """`badness` is by slot, from 0 to 1."""
     slots, members = (scene.gpus, scene.inventory.gpus) if by_gpu else (scene.nodes, scene.inventory.nodes)
     blamed = {slot: incident for slot in slots.tolist() if (incident := _blame(scene, members[slot]))}
-    scores = np.round(np.clip(np.nan_to_num(badness), 0, 1) * 10) / 10
+    scores = np.clip(np.nan_to_num(badness), 0, 1)
     scores[[slot for slot in slots.tolist() if scene.conditions[members[slot].node_slot] != "up"]] = _SILENT
     for slot, incident in blamed.items():
         scores[slot] = _BLAMED + SEVERITIES.index(incident.severity)
@@ -54,7 +55,7 @@ def plan_rows(scene: Scene, room: int, badness: Floats, by_gpu: bool) -> list[Ro
     for (group, held), quota in zip(groups, _quotas(groups, room), strict=True):
         name = _GROUP_NAMES.get(group) or scene.all_jobs[group].job
         for number, merged in enumerate(_merged(held, scores, quota)):
-            worst = int(merged[scores[merged].argmax()])
+            worst = int(merged[(scores[merged] >= scores[merged].max() - _NOISE).argmax()])
             rows.append(Row(worst, members[worst], name, number == 0, len(merged) - 1, blamed.get(worst)))
     return rows
 

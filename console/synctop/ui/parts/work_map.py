@@ -34,8 +34,8 @@ _GPU_FACTS: dict[str, Callable[[Scene, int], str]] = {
 }
 
 
-def draw_work_map(box: Box, scene: Scene, rows: Sequence[Row], selected: Ref | None, room: int) -> None:
-    """Takes its lines off the top. The rows grow taller while they fit in `room`."""
+def draw_work_map(box: Box, scene: Scene, rows: Sequence[Row], selected: Ref | None, room: int) -> range:
+    """Takes its lines off the top, taller ones while they fit in `room`. Gives the columns along which time runs."""
     box.heading(f"Work by {'GPU' if scene.by_gpu else 'node'}, last {words.span(scene.zoom_s)}", *_LEGEND)
     height = row_height(rows, room)
     box = box.top(len(rows) * height + 1)
@@ -49,6 +49,7 @@ def draw_work_map(box: Box, scene: Scene, rows: Sequence[Row], selected: Ref | N
         line = box.top(height)
         labels.draw(line, row, row.ref == selected)
         _draw_row(line, axis, row, work[:, number], util[:, number], allocated[:, number])
+    return range(labels.width, box.width)
 
 
 def _read(axis: Axis, chosen: Sequence[int]) -> tuple[Floats, Floats, Floats]:

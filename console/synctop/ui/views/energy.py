@@ -52,7 +52,7 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     below = box.bottom(min(len(sites) + 2, max(box.height // 4, 4)) + roomy).height
     box.heading(f"Power, work and heat, last {words.span(scene.zoom_s)}")
     for finding in scene.remember("energy findings", lambda: (_lags(power, work, heat), _swing(power))):
-        box.paragraph(finding, most=1)
+        box.paragraph(finding, most=2)
     axis = lane_axis(box, scene)
     lanes = [
         Lane("GPU power", "power_w", axis.fit(power)[:, 0], Ink.FABRIC),
@@ -135,7 +135,7 @@ def _swing(power: Series) -> str:
     period_s = optional(rhythm.dominant_periods(rhythm.spectrum(power.values, power.step_s))[0][0])
     steepest = words.reading("power_w", highest(np.abs(np.diff(values))))
     rhythm_text = f" every {words.duration(period_s)}" if period_s else ""
-    return f"Power swings between {extent}{rhythm_text}, by up to {steepest} in {words.duration(power.step_s)}."
+    return f"Power swings between {extent}{rhythm_text}; at most {steepest} in {words.duration(power.step_s)}."
 
 
 def _sites(scene: Scene) -> list[_Site]:

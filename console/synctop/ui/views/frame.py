@@ -91,14 +91,14 @@ def _census(scene: Scene) -> list[list[Words]]:
     whole = conditions["up"] + conditions["drained"] == watched
     count = counted(watched, "node")
     census: list[list[Words]] = [[count if whole else (f"{conditions['up']:,}/{count} up", Ink.WARNING)]]
-    census.append([counted(len(scene.inventory.gpus), "GPU")])
     severities = Counter(incident.severity for incident in scene.open_incidents)
     for severity in reversed(SEVERITIES[1:]):
         if severities[severity]:
             (mark, ink), many = LEVELS[severity], severities[severity]
             tally = counted(many, severity) if severity == "warning" else f"{many:,} {severity}"
             census.append([(f"{mark} {tally}", ink)])
-    return census
+    gpus: list[Words] = [counted(len(scene.inventory.gpus), "GPU")]
+    return [*census[1:], census[0], gpus]
 
 
 def _draw_problems(box: Box, scene: Scene) -> None:

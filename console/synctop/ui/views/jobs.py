@@ -16,7 +16,7 @@ from synctop.ui.parts.charts import Lane, beside_labels, draw_lanes, lane_axis
 from synctop.ui.parts.ledger import draw_ledger, ledger_bar, main_loss
 from synctop.ui.parts.table import Column, draw_table, largest_first, split_for_detail
 from synctop.ui.place import Page, Ref
-from synctop.ui.scene import Scene
+from synctop.ui.scene import Scene, losing_gpus
 from synctop.ui.theme import LEVELS, Ink, Look
 from synctop.ui.views.empty import explain
 
@@ -42,11 +42,6 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     page.meaning = _meaning(job)
     if box.height:
         _draw_job(box, scene, job, None)
-
-
-def losing_gpus(job: JobSummary) -> float | None:
-    working = job.now.effective_util
-    return None if working is None else (1 - working) * len(job.gpu_slots)
 
 
 def _columns(scene: Scene, look: Look) -> list[Column[JobSummary]]:

@@ -9,14 +9,14 @@ from synctop.ui import words
 from synctop.ui.canvas import Box, Words
 from synctop.ui.keys import hint
 from synctop.ui.parts import incidents, indices, members
-from synctop.ui.parts.charts import Curve, curve_axis, draw_curves
+from synctop.ui.parts.axis import Axis
+from synctop.ui.parts.charts import Curve, draw_curves
 from synctop.ui.parts.ledger import draw_ledger
 from synctop.ui.parts.rows import Row, plan_rows
 from synctop.ui.parts.work_map import draw_work_map
 from synctop.ui.place import Page, Ref, window
-from synctop.ui.scene import Scene
+from synctop.ui.scene import Scene, losing_gpus
 from synctop.ui.theme import LEVELS, Ink
-from synctop.ui.views.jobs import losing_gpus
 
 _SIDE_BY_SIDE = 118
 _ROOMY = 32
@@ -45,16 +45,16 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
         panel = box.bottom(min(len(listed) + 1, max(spare, box.height // 4, 2)) if listed else 0)
 
     room = box.height - 2
-    badness = 1 - scene.gpu_work if scene.by_gpu else scene.node_loss
+    badness = 1 - scene.allocated_work if scene.by_gpu else scene.node_loss
     rows = plan_rows(scene, room, badness, scene.by_gpu)
     selected = _offer(page, rows, listed, beside, bool(gauges))
     if gauges and scene.diagnosis:
         indices.draw_indices(gauges, scene, scene.diagnosis.recent, selected, roomy)
     spare = room - len(rows) - roomy
-    draw_work_map(box, scene, rows, selected, room - _LEAST_CHART * (spare >= _LEAST_CHART + len(rows) // 4))
+    columns = draw_work_map(box, scene, rows, selected, room - _LEAST_CHART * (spare >= _LEAST_CHART + len(rows) // 4))
     box.top(roomy)
     if box.height >= _LEAST_CHART - 1 and scene.diagnosis:
-        _draw_course(box, scene)
+        _draw_course(box.part(width=columns.stop), Axis(scene, 2 * len(columns), scene.zoom_s))
     _draw_incidents(panel, scene, listed, selected, beside)
     _explain(scene, page, listed, rows)
 
@@ -117,10 +117,9 @@ def _draw_figures(box: Box, scene: Scene, diagnosis: Diagnosis) -> None:
     box.flow(figures)
 
 
-def _draw_course(box: Box, scene: Scene) -> None:
-    axis = curve_axis(box, scene, scene.zoom_s)
+def _draw_course(box: Box, axis: Axis) -> None:
     real, reported = Curve("working", axis.cluster("effective_util")), Curve("busy", axis.cluster("reported_util"))
-    draw_curves(box, axis, "work", real, reported, "Really working against reported busy")
+    draw_curves(box, axis, "work", real, reported, "Real against reported")
 
 
 def _draw_incidents(box: Box, scene: Scene, listed: list[Incident], selected: Ref | None, beside: bool) -> None:

@@ -213,7 +213,7 @@ def _draw_period_labels(line: Box, periods_s: Floats) -> None:
     if not len(periods_s):
         line.write(("too little history", Ink.FAINT))
     for column in range(0, len(periods_s) - 5, 8 if line.width < 30 else 10):
-        line.part(x=column).write((f"╰{_period(periods_s[column])}", Ink.FAINT))
+        line.part(x=column).write((f"└{_period(periods_s[column])}", Ink.FAINT))
 
 
 def _findings(scene: Scene, signals: _Signals, waves: list[Wave]) -> list[str]:

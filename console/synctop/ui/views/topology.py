@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from synctop.analysis.tally import State, Tally
+from synctop.analysis.tally import WAITS, State, Tally
+from synctop.arrays import Ints
 from synctop.text import natural_key
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
@@ -16,28 +19,16 @@ from synctop.ui.parts.incidents import mark_of
 from synctop.ui.parts.ledger import SHARES
 from synctop.ui.place import Page, Ref, window
 from synctop.ui.scene import Scene
-from synctop.ui.theme import DOWN, MISSING, STALE, Ink, Span
+from synctop.ui.theme import BLOCKS, DOWN, MISSING, STALE, Ink, Span
 
 _LAYERS = {
     "scheduler": ("Scheduler", "the share of allocated time that is neither idle nor starting"),
     "data": ("Storage", "the share of allocated time not spent waiting for input"),
     "compute": ("Compute", "the median rank's work over that of the rank which holds it back"),
-    "timing": ("Fabric", "the share of allocated time not spent waiting for other ranks or on checkpoints"),
+    "timing": ("Fabric, sync", "the share of allocated time not spent waiting for other ranks or on checkpoints"),
     "energy": ("Energy", "the share of energy that buys work, less the GPUs that run too hot"),
 }
 _WEAK, _FLAWLESS = 0.75, 0.9
-# When a cell stands for a whole node, it shows the first of these that one of its GPUs is in.
-_WORST_FIRST = (
-    State.THROTTLED,
-    State.IDLE,
-    State.UNKNOWN,
-    State.RESTART,
-    State.DATA_WAIT,
-    State.SYNC_WAIT,
-    State.CHECKPOINT,
-    State.PRODUCTIVE,
-    State.UNALLOCATED,
-)
 _SIGNS: dict[int, Span] = {
     **{state: (share.letter, share.ink) for state, share in SHARES.items()},
     State.PRODUCTIVE: ("▇", Ink.WORK),
@@ -46,6 +37,17 @@ _SIGNS: dict[int, Span] = {
 }
 _SLOWED: Span = ("▅", Ink.SLOW)
 _CULPRIT: Span = ("!", Ink.ALARM)
+# When a cell stands for a whole node, it shows the first of these that one of its GPUs has.
+_WORST_FIRST = [
+    _CULPRIT,
+    *(_SIGNS[state] for state in (State.THROTTLED, State.IDLE, State.UNKNOWN, *WAITS)),
+    _SLOWED,
+    _SIGNS[State.PRODUCTIVE],
+    _SIGNS[State.UNALLOCATED],
+]
+_RANK_OF_STATE = np.array([_WORST_FIRST.index(_SIGNS[state]) for state in State])
+_OUTAGES = {"down": DOWN, "stale": STALE}
+_MOST_CULPRITS = 256
 _WORDS = {"d": "data", "s": "sync", "c": "saving", "r": "start", "t": "capped", "i": "idle", "!": "cause"}
 _LONGEST_NAME = 14
 _TALL_CELL = 3
@@ -57,13 +59,7 @@ class _Scale(NamedTuple):
     height: int = 1
 
 
-class _Cell(NamedTuple):
-    """The worst sorts first."""
-
-    rank: int
-    work: float
-    sign: Span
-    slot: int | None
+_Cell = tuple[Span, int | None]  # its sign, and its GPU
 
 
 class _Spot(NamedTuple):
@@ -82,7 +78,6 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     box.flow(_legend(scene), gap=2, most=2)
     box.top(box.height >= 24)
     scale, spots = scene.remember(("floor", box.width, box.height), lambda: _arrange(scene, box))
-    heading.heading("Every GPU, by rack and node" if scale.cell else "Every node by rack, as its worst GPU")
 
     lanes: dict[int, list[Ref]] = defaultdict(list)
     refs = {spot: Ref("node", scene.inventory.nodes[spot.node].node) for spot in spots if spot.node is not None}
@@ -92,15 +87,18 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     columns[0] += [Ref("layer", name) for name in _LAYERS]
     selected = page.offer(*columns, first=next((ref for ref in refs.values() if ref.name in scene.blamed), None))
     cursor_y = next((spot.y for spot, ref in refs.items() if ref == selected), 0)
-    rows = window(max((spot.y + scale.height for spot in spots), default=0), box.height, cursor_y)
-    cells = scene.remember(("cells", scale.cell, tuple(scene.conditions)), lambda: _cells(scene, not scale.cell))
+    extent = max(spot.y for spot in spots) + scale.height
+    rows = window(extent, box.height, cursor_y)
+    more = [[("↑↓ scroll to more", Ink.KEY)]] * (len(rows) < extent)
+    heading.heading("Every GPU, by rack and node" if scale.cell else "Every node by rack, as its worst GPU", *more)
     for spot in spots:
         if spot.y in rows:
             place = box.part(spot.x, spot.y - rows.start, spot.width, scale.height)
             if spot.node is None:
                 place.write((spot.title, Ink.STRONG))
             else:
-                _draw_node(place, scene, scale, refs[spot], cells[spot.node], refs[spot] == selected)
+                cells = _cells(scene, spot.node, one=not scale.cell)
+                _draw_node(place, scene, scale, refs[spot], cells, refs[spot] == selected)
     _draw_layers(diagram, tally, selected)
     if selected and selected.kind == "layer":
         name, meaning = _LAYERS[selected.name]
@@ -120,7 +118,7 @@ def _legend(scene: Scene) -> list[list[Words]]:
     entries = [(_SIGNS[state], counts[state], share.name) for state, share in SHARES.items()]
     entries.insert(1, (_SLOWED, slowed, "slowed"))
     legend: list[list[Words]] = [[sign, f" {count:,} {name}"] for sign, count, name in entries if count]
-    return [*legend, [_CULPRIT, " culprit"]]
+    return [*legend, [_CULPRIT, " cause"]]
 
 
 def _readout(scene: Scene, name: str) -> list[list[Words]]:
@@ -145,9 +143,10 @@ def _arrange(scene: Scene, box: Box) -> tuple[_Scale, list[_Spot]]:
     named = [_Scale(cell, name, height) for cell, height in ((12, 5), (7, 3), (4, 2), (3, 1), (2, 1), (1, 1))]
     for scale in (*named, _Scale(1, 0)):
         width = gpus * scale.cell + (name + 3) * bool(scale.name)
-        spots = list(_stacks(ordered, width, scale, box))
-        if width <= box.width and max(spot.y for spot in spots) + scale.height <= box.height:
-            return scale, spots
+        if width <= box.width and len(scene.nodes) * width * scale.height <= box.width * box.height:
+            spots = list(_stacks(ordered, width, scale, box))
+            if max(spot.y for spot in spots) + scale.height <= box.height:
+                return scale, spots
     return _Scale(0, 0), list(_strips(ordered, box))
 
 
@@ -181,23 +180,30 @@ def _strips(racks: list[tuple[str, list[int]]], box: Box) -> Iterator[_Spot]:
         yield from (_Spot(x + name + 1 + column, y, node, width=1) for column, node in enumerate(nodes))
 
 
-def _cells(scene: Scene, one_a_node: bool) -> dict[int, list[_Cell]]:
-    by_node: dict[int, list[_Cell]] = defaultdict(list)
-    culprits = {scene.gpu_slot(name) for each in scene.open_incidents if each.severity != "info" for name in each.gpus}
-    work = np.nan_to_num(scene.gpu_work)
-    columns = (scene.inventory.node_of_gpu, scene.gpu_state, work)
-    for slot, node, state, share in zip(scene.gpus.tolist(), *(c[scene.gpus].tolist() for c in columns), strict=True):
-        sign = _SLOWED if state == State.PRODUCTIVE and share < WORKING else _SIGNS[state]
-        blamed = slot in culprits and state != State.IDLE
-        by_node[node].append(
-            _Cell(-1 if blamed else _WORST_FIRST.index(state), share, _CULPRIT if blamed else sign, slot)
-        )
-    for node in scene.nodes.tolist():
-        cells = by_node[node] or [_Cell(0, 0, MISSING, None)]
-        if outage := {"down": DOWN, "stale": STALE}.get(scene.conditions[node]):
-            cells = [cell._replace(sign=outage) for cell in cells]
-        by_node[node] = [min(cells)] if one_a_node else cells
-    return by_node
+def _ranks(scene: Scene) -> Ints:
+    """Each GPU's place in _WORST_FIRST."""
+    ranks = _RANK_OF_STATE[scene.gpu_state]
+    ranks[(scene.gpu_state == State.PRODUCTIVE) & (scene.gpu_work < WORKING)] = _WORST_FIRST.index(_SLOWED)
+    named = (name for each in scene.open_incidents if each.severity != "info" for name in each.gpus)
+    for slot in map(scene.gpu_slot, islice(named, _MOST_CULPRITS)):
+        if slot is not None and scene.gpu_state[slot] != State.IDLE:
+            ranks[slot] = _WORST_FIRST.index(_CULPRIT)
+    return ranks
+
+
+def _gpus_by_node(scene: Scene) -> dict[int, list[int]]:
+    pairs = zip(scene.inventory.node_of_gpu[scene.gpus].tolist(), scene.gpus.tolist(), strict=True)
+    return {node: [slot for _, slot in run] for node, run in groupby(pairs, itemgetter(0))}
+
+
+def _cells(scene: Scene, node: int, one: bool) -> list[_Cell]:
+    ranks: list[int] = scene.remember("ranks", lambda: _ranks(scene).tolist())
+    slots = scene.remember("gpus by node", lambda: _gpus_by_node(scene)).get(node, [])
+    outage = _OUTAGES.get(scene.conditions[node])
+    if not slots:
+        return [(outage or MISSING, None)]
+    shown = [min(slots, key=ranks.__getitem__)] if one else slots
+    return [(outage or _WORST_FIRST[ranks[slot]], slot) for slot in shown]
 
 
 def _draw_node(box: Box, scene: Scene, scale: _Scale, ref: Ref, cells: list[_Cell], selected: bool) -> None:
@@ -212,18 +218,18 @@ def _draw_node(box: Box, scene: Scene, scale: _Scale, ref: Ref, cells: list[_Cel
             )
         return
     fill, gap = max(scale.cell - 1, 1), " " * (scale.cell > 1)
-    inks = [ink for cell in cells for ink in [cell.sign[1]] * fill + [Ink.TEXT] * len(gap)]
-    box.paint("".join(cell.sign[0] * fill + gap for cell in cells), inks)
+    inks = [ink for (_, own), _ in cells for ink in [own] * fill + [Ink.TEXT] * len(gap)]
+    box.paint("".join([glyph * fill + gap for (glyph, _), _ in cells]), inks)
     if selected and not scale.name:
-        box.part(width=1).write(("+", Ink.BADGE))
+        box.part(width=1).write(("+" if cells[0][0][0] in BLOCKS else cells[0][0][0], Ink.CURSOR))
 
 
 def _draw_large(box: Box, scene: Scene, cell: _Cell) -> None:
     """With room to spare, a GPU gets its number and its work, and its state in words."""
-    (glyph, ink), caption = cell.sign, box.bottom()
-    if cell.slot is not None:
-        work = words.percent(float(scene.allocated_work[cell.slot]))
-        caption.write((scene.inventory.gpus[cell.slot].name, Ink.FAINT), f" {work}")
+    ((glyph, ink), slot), caption = cell, box.bottom()
+    if slot is not None:
+        work = words.percent(float(scene.allocated_work[slot]))
+        caption.write((scene.inventory.gpus[slot].name, Ink.FAINT), f" {work}")
     if word := _WORDS.get(glyph):
         box.bottom().write((word[: box.width].center(box.width), ink))
         glyph = " " if ink in (Ink.ALARM, Ink.IDLE_CELL) else "▇"

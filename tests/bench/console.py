@@ -1,0 +1,113 @@
+"""How quick the console is, on simulated clusters. The first two parts run the real program on a pty.
+
+`python -m tests.bench.console [start] [keys] [seek]` runs the parts that are named, or all of them.
+"""
+
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from synctop.recording import open_recordings
+from synctop.ui.canvas import Command
+from tests.support import synctop
+from tests.ui.driving import Driver, replayed
+from tests.ui.terminals import Pty
+
+SIZE = (160, 48)
+# Each key, and text that reaches the terminal only once the key has been answered.
+ROUND = [
+    ("2", "Swing by period"),
+    ("3", "by waste"),
+    ("4", "troubled ones first"),
+    ("\r", "next metric"),
+    ("5", "Lasted"),
+    ("6", "Power, work and heat"),
+    ("7", "Layers"),
+    ("1", "Really working"),
+    ("?", "Under the cursor"),
+    ("?", "Really working"),
+    ("k", "open the node"),
+    ("1", "evidence"),
+    ("[", "back to live"),
+    ("G", "rewind"),
+]
+
+
+def start(runs=5):
+    frames, faults = [], []
+    for _ in range(runs):
+        began = time.perf_counter()
+        with Pty("demo", size=SIZE) as console:
+            console.expect("Really working")
+            frames.append(time.perf_counter() - began)
+            console.expect("throttled by heat")
+            faults.append(time.perf_counter() - began)
+    print(f"demo, median of {runs}: first screen after {statistics.median(frames):.2f} s (goal 1.5 s),", end=" ")
+    print(f"its past filled in and the fault named after {statistics.median(faults):.2f} s")
+
+
+def keys(nodes=1024, rounds=12, watched_s=30):
+    with Pty("demo", "thermal", "--nodes", nodes, size=SIZE) as console:
+        console.expect("throttled by heat", timeout=900)
+        console.expect("mlive\x1b", len(console.output) - 20_000, timeout=900)
+        before = len(console.output)
+        time.sleep(watched_s)
+        rate = (len(console.output) - before) / watched_s / 1000
+        print(f"{nodes:,} nodes, live overview at 160x48: {rate:.1f} kB/s to the terminal (goal 30)")
+        waits = {step: [] for step in ROUND}
+        for key, answer in ROUND * rounds:
+            time.sleep(random.uniform(0.1, 0.4))
+            since, pressed = len(console.output), time.perf_counter()
+            console.type(key)
+            console.expect(answer, since)
+            waits[key, answer].append(1000 * (time.perf_counter() - pressed))
+    every = [wait for of_key in waits.values() for wait in of_key]
+    print(f"{nodes:,} nodes, {len(every)} keys: {_spread(every)} (goal 100 ms at the 95th percentile)")
+    print("  median by key:", ", ".join(f"{key!r} {statistics.median(ms):.0f}" for (key, _), ms in waits.items()))
+
+
+def seek(hours=24, seeks=140):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "day.synctop"
+        synctop("demo", "healthy", "--nodes", 8, "-o", path, "--duration", f"{hours}h", timeout=1800).check_returncode()
+        began = time.perf_counter()
+        session = replayed(open_recordings([path], print), wait=False)
+        memory = {}
+        while not session.engine.finished.wait(0.1):
+            if span := session.span:
+                memory[int((span[1] - span[0]) // 3600) + 1] = _resident_mib()
+        print(
+            f"{hours} h of 64 GPUs, {path.stat().st_size / 2**20:.0f} MiB: analysed in {time.perf_counter() - began:.0f} s"
+        )
+    print("  memory:", ", ".join(f"{memory[h]:.0f} MiB after {h} h" for h in (1, 6, 12, hours) if h in memory))
+    console, chance, waits = Driver(session, SIZE), random.Random(0), []
+    for number in range(seeks):
+        console.press(str(number % 7 + 1))
+        pressed = time.perf_counter()
+        console.do(Command("seek", chance.uniform(*session.span)))
+        assert console.text
+        waits.append(1000 * (time.perf_counter() - pressed))
+    print(f"  {seeks} seeks, each drawn in one of the seven views: {_spread(waits)} (goal 1,000 ms)")
+
+
+def _spread(waits_ms):
+    worst_twentieth = statistics.quantiles(waits_ms, n=20)[-1]
+    return f"median {statistics.median(waits_ms):.0f} ms, 95% {worst_twentieth:.0f} ms, most {max(waits_ms):.0f} ms"
+
+
+def _resident_mib():
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmRSS:")[2].split()[0]) / 1024
+
+
+def main(parts=()):
+    for part in (start, keys, seek):
+        if not parts or part.__name__ in parts:
+            part()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,24 @@
+import pytest
+
+from tests.ui.driving import replayed, simulated, simulation
+
+
+@pytest.fixture(scope="session")
+def tour():
+    """Live, with a throttled GPU and idle ones. Tests that post to it make their own."""
+    session = simulated("tour", after_s=60, nodes=8)
+    yield session
+    session.close()
+
+
+@pytest.fixture
+def own_hang():
+    session = simulated("hang", nodes=2, onset_s=90)
+    yield session
+    session.close()
+
+
+@pytest.fixture(scope="session")
+def past_fault():
+    """A replay of 8 minutes, in which a GPU was throttled from the second minute to the fifth."""
+    return replayed(simulation("thermal", after_s=270, nodes=2, onset_s=120, fault_s=150))

@@ -1,0 +1,60 @@
+import time
+
+from synctop.recording import open_recorder, open_recordings
+from synctop.settings import load_settings
+from synctop.stream import Event
+from synctop.ui.canvas import Command
+from tests.ui.driving import Driver, live, replayed, simulation
+
+
+def test_what_people_say_is_shown_and_recorded(tmp_path):
+    path = tmp_path / "night.synctop"
+    session = live(simulation("hang", nodes=2, onset_s=90), recorder=open_recorder(path, load_settings(None).recording))
+    console = Driver(session, (160, 48)).press("5", "a", "f", "u").answer("z", "30m").answer("w", "fans [b]ok[/b]")
+    key = console.page.incident.key
+    assert "acknowledged, silenced" in console.text
+    assert "fans [b]ok[/b]" in console.text
+    assert "● rec" in console.text
+    session.close()
+
+    events = [item for item in open_recordings([path], print) if isinstance(item, Event) and "key" in item.data]
+    assert [event.name for event in events] == ["ack", "verdict", "verdict", "silence", "note"]
+    assert {event.data["key"] for event in events} == {key}
+    assert 1799_000 <= events[3].data["until_ms"] - events[3].time_ms <= 1801_000
+    marks = replayed(path).history.marks(key)
+    assert (marks.useful, marks.notes[0][2]) == (True, "fans [b]ok[/b]")
+
+
+def test_a_silence_is_an_hour_unless_told_and_can_be_ended(own_hang):
+    console = Driver(own_hang).answer("z", "")
+    key = console.page.incident.key
+    assert 3500 < own_hang.history.marks(key).silenced_until - time.time() < 3601
+    assert "No longer silenced" in console.answer("z", "0").text
+    assert own_hang.history.marks(key).silenced_until < time.time() + 1
+    assert "is not a duration" in console.answer("z", "a while").text
+
+
+def test_nothing_is_marked_unless_the_cursor_is_on_an_incident(own_hang):
+    for key in "azwcuf":
+        assert "Put the cursor on an incident" in Driver(own_hang).press("6", key).text
+    assert all(own_hang.history.marks(i.key).acknowledged is None for i in own_hang.history.incidents())
+
+
+def test_the_summary_for_a_ticket_stands_alone(tour):
+    console = Driver(tour).press("c")
+    incident, (request,) = console.page.incident, [r for r in console.requests if r.action == "copy"]
+    assert request.argument.startswith("[simulated] warning: Straggler")
+    for part in (incident.summary, incident.advice, *incident.evidence, incident.job, "GPU-hours", "Rack: "):
+        assert part in request.argument
+
+
+def test_the_bell_rings_for_a_new_warning_and_only_live():
+    fresh = live(simulation("thermal", nodes=2, onset_s=90))
+    console = Driver(fresh)
+    console.tick(0)
+    assert list(console.requests) == [Command("bell")]
+    old = live(simulation("thermal", after_s=200, nodes=2, onset_s=90))
+    assert not Driver(old).requests
+    assert not Driver(replayed(simulation("thermal", nodes=2, onset_s=90))).requests
+    fresh.close()
+    old.close()

@@ -1,0 +1,120 @@
+"""The commands, as users run them."""
+
+import base64
+import re
+import signal
+
+import pytest
+
+from synctop.simulator.scenarios import SCENARIOS
+from tests.rigs.driver import Driver as NvidiaDriver
+from tests.rigs.nodes import Nodes
+from tests.rigs.sshd import sshd
+from tests.support import synctop, wait_for
+from tests.ui.terminals import Pty, tmux
+
+LEFT_THE_SCREEN = b"\x1b[?1049l"
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    path = tmp_path_factory.mktemp("demo") / "lost.synctop"
+    done = synctop("demo", "lost-gpu", "--nodes", 1, "-o", path, "--duration", "9m", "--interval", "2s")
+    assert (done.returncode, done.stdout) == (0, "")
+    return path
+
+
+def test_the_demo_in_tmux(tmp_path):
+    with tmux(tmp_path, "demo", "thermal", "--nodes", 2) as window:
+        window.expect("SIMULATED", " live ", "throttled by heat", "Drain")
+        views = ("usual level", "Storage read", "troubled ones first", "peers' median", "kWh", "Scheduler")
+        for key, phrase in zip("234567", views, strict=True):
+            window.press(key)
+            window.expect(phrase)
+        window.press("4", "/gpu002", "Enter", "{", "Enter")
+        window.expect("/gpu002 ", " ago ", "Clock held by")
+        window.run("resize-window", "-x", 80, "-y", 24)
+        window.press("End", "?")
+        window.expect("Under the cursor", "? help")
+        window.press("s")
+        window.expect("Saved")
+        window.press("q")
+        window.expect("exit 0")
+    assert len(list(tmp_path.glob("synctop-*.synctop"))) == 1
+
+
+def test_watch_shows_several_nodes_through_sshd_and_leaves_no_agent(tmp_path):
+    driver = NvidiaDriver(tmp_path, gpus=4)
+    driver.set(2, temp=83)
+    with (
+        sshd(tmp_path, driver.environment) as server,
+        tmux(tmp_path, "watch", "gpu[1-3],refusing1", env={"PATH": server.path}) as window,
+    ):
+        window.expect("3/4 nodes up", "12 GPUs", "Really working")
+        window.press("4")
+        screen = window.expect("Health", "refused", "83 °C")
+        assert len(re.findall(r"gpu\d +up ", screen)) == 3
+        wait_for(lambda: len(re.findall(r"gpu\d +up .* 83 °C", window.expect())) == 3)
+        assert server.nodes.pids()
+        window.press("q")
+        window.expect("exit 0")
+        wait_for(lambda: not server.nodes.pids())
+
+
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGHUP", "the terminal closes"])
+def test_any_ending_closes_the_recording_and_the_agents(tmp_path, ending):
+    nodes, path = Nodes(tmp_path), tmp_path / "night.synctop"
+    with Pty("watch", "n1", "--via", nodes.via, "--record", path) as console:
+        console.expect("No GPU on n1")
+        console.expect("CPU ")
+        if ending in signal.Signals.__members__:
+            console.process.send_signal(signal.Signals[ending])
+            assert console.finish() == 0
+            assert LEFT_THE_SCREEN in console.output
+        else:
+            console.hang_up()
+            console.finish()
+    wait_for(lambda: not nodes.pids())
+    info = synctop("info", path)
+    assert info.returncode == 0
+    assert re.search(r"^State +intact$", info.stdout, re.M)
+
+
+def test_a_replay_on_a_vt100_sends_ascii_with_no_colour_and_copies_by_osc_52(recording):
+    with Pty("replay", recording, env={"TERM": "vt100"}) as console:
+        console.expect("Opened at the worst incident")
+        console.type("5c")
+        console.expect("clipboard.")
+        console.type("\x03")
+        assert console.finish() == 0
+    assert console.output.isascii()
+    assert not re.search(rb"\x1b\[([\d;]*;)?(3[0-8]|9[0-7])[;m]", console.output)
+    assert b"GPU fault" in base64.b64decode(re.search(rb"\x1b\]52;c;([^\x07]*)", console.output)[1])
+
+
+def test_a_bad_file_or_span_gets_a_message_and_no_screen(tmp_path, recording):
+    (tmp_path / "notes.txt").write_text("nothing about GPUs\n")
+    for words, phrase in (([tmp_path / "notes.txt"], b"notes.txt"), ([recording, "--from", "2h"], b"run from")):
+        with Pty("replay", *words) as console:
+            assert console.finish() == 2
+        assert phrase in console.output
+        assert LEFT_THE_SCREEN not in console.output
+        assert b"Traceback" not in console.output
+
+
+def test_with_no_terminal_each_command_points_elsewhere(recording, tmp_path):
+    unmade = tmp_path / "unmade.synctop"
+    for words in (["demo"], ["watch", "local", "--record", unmade], ["replay", recording]):
+        done = synctop(*words)
+        assert (done.returncode, done.stdout) == (2, "")
+        assert "needs a terminal" in done.stderr
+        assert "synctop report" in done.stderr
+    assert not unmade.exists()
+
+
+def test_demo_lists_scenarios_and_refuses_what_it_cannot_do(recording):
+    assert set(SCENARIOS) <= set(synctop("demo", "--list").stdout.split())
+    for words, phrase in ((["hnag"], "hang"), (["--duration", "5m"], "-o FILE"), (["-o", recording], "--force")):
+        done = synctop("demo", *words)
+        assert done.returncode == 2
+        assert phrase in done.stderr
