@@ -2,6 +2,7 @@ import pytest
 
 from synctop.alerts import courier
 from tests.alerts.receivers import webhook
+from tests.alerts.samples import far_from_now
 
 
 @pytest.fixture
@@ -16,5 +17,8 @@ def quick_retries(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def private_state(monkeypatch, tmp_path):
+def private_state_and_no_digest(monkeypatch, tmp_path):
+    config = tmp_path / "synctop.toml"
+    config.write_text(f'[alerts]\ndigest_at = "{far_from_now()}"\n')
+    monkeypatch.setenv("SYNCTOP_CONFIG", str(config))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

@@ -71,7 +71,7 @@ class Desk:
     def __exit__(self, *_):
         self.pager.close()
 
-    def step(self, *incidents, after=5, bookings=(), users=None):
+    def step(self, *incidents, after=5, bookings=(), users=None, blind=False):
         """These are open now, and any others have ended."""
         self.time += after
         now = {each.key: each for each in incidents}
@@ -83,4 +83,4 @@ class Desk:
         self._open = now
         jobs = [SimpleNamespace(job=job, user=user) for job, user in (users or {}).items()]
         step = Step(self.time, Inventory(), tuple(changes), tuple(bookings), ())
-        self.pager.advance(step, SimpleNamespace(incidents=incidents, jobs=jobs))
+        self.pager.advance(step, SimpleNamespace(incidents=incidents, jobs=jobs, now=tally(idle=not blind)))

@@ -50,6 +50,7 @@ def test_by_default_only_faults_are_sent_at_once():
         ({"min_severity": "critical"}, {}, False),
         ({"min_gpus": 33}, {}, False),
         ({"min_gpus": 32}, {}, True),
+        ({"min_gpus": 32}, {"kind": "node_silent", "affected_gpus": 0}, True),
         ({"partitions": ["a"]}, {"partition": "b"}, False),
         ({"partitions": ["a"]}, {"partition": "a"}, True),
         ({"partitions": ["a"]}, {"kind": "node_silent", "partition": None}, True),
@@ -157,7 +158,9 @@ def test_after_a_restart_an_incident_goes_on_under_its_old_key(tmp_path, hook):
 def test_after_a_restart_what_does_not_come_back_is_ended_and_slow_kinds_get_longer(tmp_path, hook):
     with Desk(remembered(tmp_path, hook, incident(), incident("cooling")), hook=hook.receiver()) as desk:
         open_kinds = []
-        for after in (5, 595, 5, 1200):
+        desk.step(blind=True)
+        desk.step(after=5000, blind=True)
+        for after in (5, 590, 6, 1200):
             desk.step(after=after)
             open_kinds.append([each.kind for each in desk.pager.incidents])
     assert open_kinds == [["straggler", "cooling"], ["straggler", "cooling"], ["cooling"], []]

@@ -72,12 +72,12 @@ def is_worse(severity: Severity, than: Severity) -> bool:
 
 
 def wants(receiver: Receiver, incident: Incident) -> bool:
-    """An incident in no known partition passes that filter: it may be the whole cluster going silent."""
+    """A filter passes what it cannot judge, such as the whole cluster going silent: that has no partition or size."""
     return (
         (incident.kind in receiver.kinds or "all" in receiver.kinds)
         and not is_worse(receiver.min_severity, incident.severity)
         and (incident.kind not in _NEED_A_LARGE_JOB or incident.job_nodes >= receiver.min_job_nodes)
-        and incident.affected_gpus >= receiver.min_gpus
+        and not 0 < incident.affected_gpus < receiver.min_gpus
         and (not receiver.partitions or incident.partition in (None, *receiver.partitions))
     )
 

@@ -88,12 +88,13 @@ def _verdict(
     if unseen:
         return Status.UNKNOWN, f"no data from {compress(unseen)[:200]}: {next(iter(unseen.values()))}"
     if diagnosis is None or not coverage.has_readings:
-        return Status.UNKNOWN, "no GPU gave a reading"
+        return Status.UNKNOWN, "no GPU gave a reading" if coverage.inventory.nodes else "no data came from any node"
     if hardware:
         inventory = coverage.inventory
         seen = f"{counted(len(inventory.gpus), 'GPU')} on {counted(len(inventory.nodes), 'node')}"
         return Status.OK, f"no hardware fault seen in {seen}"
-    return Status.UNKNOWN if diagnosis.verdict.level == "unknown" else Status.OK, diagnosis.verdict.text
+    # A watch too short for some faults to show is the user's choice, and the verdict's words say so.
+    return Status.OK if diagnosis.now.known_s else Status.UNKNOWN, diagnosis.verdict.text
 
 
 def _is_hardware(incident: Incident) -> bool:

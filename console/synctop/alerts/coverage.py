@@ -54,6 +54,7 @@ class Coverage:
         """The nodes whose GPUs cannot be judged at the end, and why."""
         inventory, reasons = self.inventory, {}
         last = widened(self._last, len(inventory.nodes))
+        with_gpus = {gpu.node_slot for gpu in inventory.gpus if gpu.text("state") != "gone"}
         for slot, node in enumerate(inventory.nodes):
             recent_s = np.fmax(self._recent_s, _RECENT_TICKS * node.number("interval_s"))
             if node.text("state") == "gone" or node.text("out_of_service"):
@@ -62,7 +63,7 @@ class Coverage:
                 reasons[node.node] = reason
             elif node.text("state") == "connecting":
                 reasons[node.node] = "it has not answered yet"
-            elif inventory.gpus_by_node.sizes[slot] and not last[slot] >= self._end - recent_s:
+            elif slot in with_gpus and not last[slot] >= self._end - recent_s:
                 reasons[node.node] = "its GPUs give no readings"
         return reasons
 

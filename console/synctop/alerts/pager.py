@@ -69,7 +69,8 @@ class Pager:
         self._lock = threading.RLock()
         self._closed = False
         self._source = ""
-        self._watched_since: float | None = None
+        self._latest: float | None = None
+        self._sighted_s = 0.0  # for how long GPUs have been seen
         self._quality = Quality()
         self._open: dict[str, Case] = {}  # by the key that analysis uses
         self._digest = None if memory is None else memory.digest or Digest(self.started)
@@ -157,15 +158,17 @@ class Pager:
         with self._lock:
             if not self._closed:
                 self._follow(step, diagnosis.incidents)
-                self._give_up_on_carried(step.time)
+                self._give_up_on_carried(step.time, sighted=diagnosis.now.known_s > 0)
             if self._digest:
                 self._keep_digest(self._digest, step, diagnosis)
 
     def _follow(self, step: Step, incidents: Sequence[Incident]) -> None:
+        still_open = {incident.key for incident in incidents}
         for change in step.changes:
-            if change.change != "ended" and change.incident.key not in self._open:
+            key = change.incident.key
+            if change.change != "ended" and key not in self._open:
                 self._see(change.incident, step.time, change.change == "reopened")
-            elif change.change == "ended" and (case := self._open.pop(change.incident.key, None)):
+            elif change.change == "ended" and key not in still_open and (case := self._open.pop(key, None)):
                 case.update(change.incident)
                 self._end(case, step.time)
         for incident in incidents:
@@ -226,9 +229,11 @@ class Pager:
         self._count(case, "ended", (case.incident.ended or now) - case.incident.raised)
         self._note("ended", case, now)
 
-    def _give_up_on_carried(self, now: float) -> None:
-        self._watched_since = self._watched_since or now
-        waited = (now - self._watched_since) / self._settings.restart_wait_s
+    def _give_up_on_carried(self, now: float, sighted: bool) -> None:
+        """Time in which nothing can be seen is no sign that a fault has passed."""
+        self._sighted_s += now - self._latest if sighted and self._latest else 0
+        self._latest = now
+        waited = self._sighted_s / self._settings.restart_wait_s
         for case in list(self._carried):
             if waited >= (_SLOW_FACTOR if case.incident.kind in _SLOW_KINDS else 1):
                 self._carried = [other for other in self._carried if other is not case]

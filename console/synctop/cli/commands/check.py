@@ -13,7 +13,7 @@ from synctop.cli.output import notice
 from synctop.errors import UserError
 from synctop.times import parse_duration
 
-DEFAULT_S = 60
+DEFAULT_S = 90  # long enough for a hang to show
 # Together with Python's own start, these keep --hardware within 5 s.
 HARDWARE_S = 3.3
 HARDWARE_PATIENCE_S = 1.0
@@ -27,7 +27,7 @@ _FILE = re.compile(r".*(/|\.(synctop|csv|tsv|txt|log|gz)$)")
 def command(
     inputs: Inputs,
     targets: Annotated[list[str], typer.Argument(metavar="TARGET...", help="Targets as for `watch`, or files.")],
-    duration: Annotated[str | None, typer.Option(metavar="D", help="How long to watch targets (60s).")] = None,
+    duration: Annotated[str | None, typer.Option(metavar="D", help="How long to watch targets (90s).")] = None,
     hardware: Annotated[bool, typer.Option("--hardware", help="Only the nodes' own faults, within 5 s.")] = False,
     format: Annotated[Literal["text", "json"], typer.Option("--format", help="One line either way.")] = "text",
 ) -> None:
