@@ -50,7 +50,15 @@ def test_energy_money_and_waste_follow_from_the_readings(simple):
 
 def test_what_is_not_known_is_null(simple):
     kpis = json.loads(to_json(report_of(simple)))["kpis"]
-    unknown = ("cost", "wasted_cost", "tokens", "joules_per_token", "pace_pct", "cooling_spikes", "memory_headroom_pct")
+    unknown = (
+        "cost",
+        "throttled_pct",
+        "tokens",
+        "joules_per_token",
+        "pace_pct",
+        "cooling_spikes",
+        "memory_headroom_pct",
+    )
     assert [kpis[name] for name in unknown] == [None] * len(unknown)
 
 
@@ -112,7 +120,7 @@ def test_incidents_keep_to_the_range_and_the_job(whole):
         ]
 
     assert raised(None, "190s") == raised(None, None, other) == []
-    assert raised("8m") == raised(None, "6m", incident["job"]) == [incident["raised"]]
+    assert raised("8m") == raised(None, incident["raised"], incident["job"]) == [incident["raised"]]
 
 
 def test_restarts_are_counted_within_the_range():

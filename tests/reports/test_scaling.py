@@ -12,7 +12,7 @@ EFFICIENCIES = {8: 96, 16: 94, 32: 92, 64: 89, 128: 84, 256: 78, 512: 71, 1024: 
 
 
 def given(gpus, throughput):
-    return Measurement({"simulated": False, "models": []}, gpus, throughput, 500.0 * gpus, None, 1)
+    return Measurement({"simulated": False, "models": []}, gpus, throughput, 500.0 * gpus, 1)
 
 
 @pytest.mark.parametrize("baseline", [None, 100])

@@ -9,7 +9,7 @@ from synctop import __version__
 from synctop.arrays import Floats
 from synctop.reports.accounts import Extra
 from synctop.reports.document import SCHEMA, Data, bases, particulars
-from synctop.reports.figures import Figures, energy_wh, indices, rates
+from synctop.reports.figures import Figures, energy_wh, indices, rates, unmeasured
 from synctop.reports.inference import LEVEL, Difference, Estimate, bootstrap, difference, holm
 from synctop.reports.steady import Steady
 from synctop.reports.survey import Run
@@ -23,7 +23,7 @@ _LEAST_CYCLES = 5
 _EQUAL_BLOCKS = 8
 _PER_UNIT_OF_WORK = ("energy_per_productive_hour_wh", "joules_per_token", "cost_per_billion_tokens")
 # Only these can make a regression. The rest explain them: a job that steps more also waits for data more.
-_OUTCOMES = ("effective_util_pct", "tokens_per_s", *_PER_UNIT_OF_WORK)
+OUTCOMES = ("effective_util_pct", "tokens_per_s", *_PER_UNIT_OF_WORK)
 _HIGH_IS_GOOD = ("effective_util_pct", "tokens_per_s", "ci", "eci")
 # These rise with useful work and with spinning alike, so neither direction is a gain.
 _NEUTRAL = ("util_mean_pct", "reported_util_pct", "power_mean_w", "energy_wh")
@@ -58,7 +58,7 @@ def comparison(before: Run, after: Run, settings: Settings) -> Data:
     common_s = min(side.seconds for side in sides)
 
     def figures(sums: Floats) -> Figures:
-        known = rates(sums, settings.costs)
+        known = rates(sums, settings.costs) | unmeasured(before.metrics & after.metrics)
         return {**known, "energy_wh": energy_wh(sums, common_s), **indices(sums)}
 
     old, new = (bootstrap(side.blocks, figures, _PER_UNIT_OF_WORK) for side in sides)
@@ -75,8 +75,8 @@ def comparison(before: Run, after: Run, settings: Settings) -> Data:
         "release": __version__,
         "simulated": before.begin.simulated or after.begin.simulated,
         "verdict": _overall(kpis),
-        "regressions": [name for name in _OUTCOMES if kpis[name]["verdict"] == "worse"],
-        "improvements": [name for name in _OUTCOMES if kpis[name]["verdict"] == "better"],
+        "regressions": [name for name in OUTCOMES if kpis[name]["verdict"] == "worse"],
+        "improvements": [name for name in OUTCOMES if kpis[name]["verdict"] == "better"],
         "approximate": any(side.cycles < _LEAST_CYCLES for side in sides),
         "cautions": [*_too_short(*sides), *_unlike(*sides)],
         **{side.name: _particulars(side) for side in sides},
@@ -132,7 +132,7 @@ def _least_that_matters(name: str, before: float) -> float:
 
 
 def _overall(kpis: dict[str, Data]) -> str:
-    verdicts = {kpis[name]["verdict"] for name in _OUTCOMES}
+    verdicts = {kpis[name]["verdict"] for name in OUTCOMES}
     if verdicts >= {"better", "worse"}:
         return "mixed"
     if moved := verdicts & {"better", "worse"}:

@@ -31,11 +31,11 @@ def document(run: Run, settings: Settings) -> Data:
         "release": __version__,
         **particulars(run),
         "gpu_hours": books.whole.tally.total_s / 3600,
-        "kpis": kpis(books.whole, settings.costs),
+        "kpis": kpis(books.whole, settings.costs, run.metrics),
         **_shares(books.whole),
         "jobs": [_job(job, run, settings) for job in jobs],
         "users": [
-            {"user": user, "jobs": account.jobs, **kpis(account, settings.costs), **_shares(account)}
+            {"user": user, "jobs": account.jobs, **kpis(account, settings.costs, run.metrics), **_shares(account)}
             for user, account in users
             if account.tally.total_s
         ],
@@ -109,7 +109,7 @@ def _job(job: JobAccount, run: Run, settings: Settings) -> Data:
         "start": rfc3339(max(job.start, run.start)),
         "end": rfc3339(min(job.end, run.end)),
         **{name: getattr(summary, name) if summary else None for name in _FROM_SUMMARY.split()},
-        **kpis(job, settings.costs),
+        **kpis(job, settings.costs, run.metrics),
         "restarts": job.restarts,
         **_shares(job),
     }

@@ -1,5 +1,7 @@
 """The figures of a report under their names in JSON, and how each follows from an account."""
 
+from collections.abc import Set
+
 from synctop.analysis.tally import ROWS, State, Sum, Tally
 from synctop.arrays import Floats
 from synctop.reports.accounts import Account, Extra
@@ -7,11 +9,12 @@ from synctop.settings.model import Costs
 
 Figures = dict[str, float | None]
 
+CLOCK_READINGS = ("sm_clock_mhz", "clock_reasons")
 _HOUR_S = 3600
 _KWH_J = 3.6e6
 
 
-def kpis(account: Account, costs: Costs) -> Figures:
+def kpis(account: Account, costs: Costs, metrics: Set[str]) -> Figures:
     pace_s, pace, pace_cv = account.pace_sums
     return {
         **rates(account.sums, costs),
@@ -22,6 +25,7 @@ def kpis(account: Account, costs: Costs) -> Figures:
         "restarts": account.restarts if account.tally.allocated_s else None,
         "recovery_s": _over(account.recovery_s, account.recoveries),
         "memory_headroom_pct": _percent(account.memory_headroom),
+        **unmeasured(metrics),
     }
 
 
@@ -54,6 +58,11 @@ def rates(sums: Floats, costs: Costs) -> Figures:
         "joules_per_token": _over(sums[Extra.TOKEN_J], tokens) or None,
         "cost_per_billion_tokens": None if token_cost is None else _over(1e9 * token_cost, tokens),
     }
+
+
+def unmeasured(metrics: Set[str]) -> Figures:
+    """To lay over the figures. The ledger books no throttling where it sees no clocks, and that is not a zero."""
+    return {"throttled_pct": None} if metrics.isdisjoint(CLOCK_READINGS) else {}
 
 
 def energy_wh(sums: Floats, seconds: float) -> float | None:

@@ -39,7 +39,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     words: Sequence[int] = (0,)  # the columns that hold words; the others hold numbers
     note: str = ""
-    tones: Sequence[str] = ()  # by row: "good", "bad" or ""
+    tones: Sequence[str] = ()  # by row: "good", "bad" or "neutral", for the verdict in its last column
 
 
 @dataclass(frozen=True)

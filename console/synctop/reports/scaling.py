@@ -25,7 +25,6 @@ class Measurement:
     gpus: int
     throughput: float  # tokens, or the user's own units, a second
     power_w: float | None
-    effective_util: float | None
     jobs: int
 
 
@@ -50,9 +49,7 @@ def measured(run: Run, name: str, throughput: float | None) -> Measurement:
         power_w = gpus * float(sums[Sum.PRODUCTIVE_ENERGY_J] + sums[Extra.WASTED_J]) / tally.allocated_s
     else:
         raise UserError(f"{name} shows no GPU in use")
-    return Measurement(
-        particulars(run), max(round(gpus), 1), throughput, power_w or None, tally.effective_util, len(jobs)
-    )
+    return Measurement(particulars(run), max(round(gpus), 1), throughput, power_w or None, len(jobs))
 
 
 def scaling(runs: Sequence[Measurement], tokens: bool, baseline: float | None, settings: Settings) -> Data:
@@ -80,13 +77,12 @@ def scaling(runs: Sequence[Measurement], tokens: bool, baseline: float | None, s
 
 def _size(runs: list[Measurement], per_gpu: float, settings: Settings) -> Data:
     gpus, throughput = runs[0].gpus, statistics.fmean(run.throughput for run in runs)
-    power_w, work = _mean([run.power_w for run in runs]), _mean([run.effective_util for run in runs])
-    joules = None if power_w is None else power_w / throughput
+    powers_w = [run.power_w for run in runs if run.power_w]
+    joules = statistics.fmean(powers_w) / throughput if powers_w else None
     return {
         "gpus": gpus,
         "throughput": throughput,
         "efficiency_pct": 100 * throughput / (gpus * per_gpu),
-        "effective_util_pct": None if work is None else 100 * work,
         "gpu_seconds_per_unit": gpus / throughput,
         "joules_per_unit": joules,
         "cost_per_unit": cost(joules, gpus / throughput, settings.costs),
@@ -112,8 +108,3 @@ def _cautions(runs: Sequence[Measurement]) -> Iterator[str]:
         yield f"The runs use different GPUs ({listed(models)}), so size is not all that differs."
     if shared := [run.particulars["source"] for run in runs if run.jobs > 1]:
         yield f"Several jobs were counted together in {listed(shared)}."
-
-
-def _mean(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return statistics.fmean(known) if known else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -214,10 +214,12 @@ class _Surveyor:
     def _incidents_within(self, span: Span) -> list[Incident]:
         if self._incidents is None:
             self._incidents = list(self._analyser.incidents()) if self._analyser else []
+        # A step is timed half a tick after its last sample, and the last step may reach past the span.
+        until = span.end + self._begin.tick_ms / 2000
         within = [
-            incident
+            replace(incident, ended=None) if incident.ended and incident.ended > until else incident
             for incident in self._incidents
-            if incident.raised <= span.end and (incident.ended is None or incident.ended >= span.start)
+            if incident.raised <= until and (incident.ended is None or incident.ended >= span.start)
         ]
         return sorted(within, key=lambda incident: incident.raised)
 

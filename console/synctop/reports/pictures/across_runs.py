@@ -20,7 +20,9 @@ _LEAST_WINDOW_S = 30
 def coherence(before: Run, after: Run) -> Picture | None:
     parts = on_one_scale(before, after)
     longest_s = max(part.seconds for part in parts)
-    window_s = max(_LEAST_WINDOW_S, longest_s / _POINTS)
+    # A window shorter than the checkpoint cycle would draw the cycle, and hide the level.
+    cycle_s = min((part.cycle_s for part in parts if part.cycle_s), default=0)
+    window_s = max(_LEAST_WINDOW_S, longest_s / _POINTS, min(cycle_s, longest_s / 6))
     unit_s, unit = (60, "Minutes") if longest_s <= 3 * 3600 else (3600, "Hours")
     lines = [_coherence(part, window_s, unit_s, colour) for part, colour in zip(parts, (GREY, TEAL), strict=True)]
     if not any(np.isfinite(line.y).any() for line in lines):

@@ -10,11 +10,11 @@ from synctop.reports.page import Picture
 from synctop.reports.pictures.canvas import BLUE, FREE, LEFT, PURPLE, RIGHT, Canvas, Scale, pooled
 from synctop.reports.survey import Run
 from synctop.reports.words.terms import written
-from synctop.text import counted, natural_key
+from synctop.text import counted, listed, natural_key
 
 _MOST_ROWS = 64
 _MOST_LANES = 16
-_MOST_RACKS = 64
+_MOST_RACKS = 16
 _CELLS_A_ROW = 32
 _LABEL_HEIGHT = 15
 _INK = "#1c2430"
@@ -111,6 +111,9 @@ def hidden_idle(run: Run) -> Picture | None:
     caption = "Each cell is a node. Its colour is the share of its allocated GPU time in which there was nothing to do."
     if len(racks) > len(shown):
         caption += f" These are the {len(shown)} worst of {counted(len(racks), 'rack')}."
+    worst = [slot for slot in np.argsort(-idle)[:3] if idle[slot] > _IDLE_STEPS[0] * allocated[slot]]
+    if worst:
+        caption += f" Most was lost on {listed([inventory.nodes[slot].node for slot in worst])}."
     legend = [*zip(_IDLE_COLOURS, _bands(_IDLE_STEPS), strict=True), (FREE, "Free")]
     return Picture("Hidden idle by rack and node", caption, canvas.svg(), legend)
 

@@ -1,7 +1,9 @@
 """The page of `synctop compare`."""
 
 import math
+from collections.abc import Sequence
 
+from synctop.reports.compare import OUTCOMES
 from synctop.reports.document import Data
 from synctop.reports.page import Block, Bullets, Page, Picture, Section, Table, Tile
 from synctop.reports.words.method import ANONYMIZED
@@ -27,13 +29,13 @@ _METHOD = (
     "The overall verdict goes by useful work, its energy, and tokens. The other figures explain those.",
     "The effect size is the change in standard deviations of one block's value.",
     "No clear change does not mean no change: any amount within the interval would fit these data.",
-    "This shows that two runs differ, and not why. The intervals cover chance within each run. Other nodes, neighbours or data"
-    " add to that, so run both on the same nodes where you can.",
+    "This shows that two runs differ, and not why. The intervals cover chance within each run. Other nodes, neighbours"
+    " or data add to that, so run both on the same nodes where you can.",
 )
 
 
 def compare_page(data: Data, picture: Picture | None) -> Page:
-    kpis, currency = data["kpis"], data["costs"]["currency"]
+    kpis = data["kpis"]
     tiles = [
         Tile(
             TERMS[name].label,
@@ -43,21 +45,12 @@ def compare_page(data: Data, picture: Picture | None) -> Page:
         for name in _LEADING
         if kpis[name]["change"] is not None
     ]
-    names = sorted(kpis, key=lambda name: (TERMS[name].unit == "index", name not in _LEADING))
-    known = [name for name in names if kpis[name]["before"] is not None or kpis[name]["after"] is not None]
-    interval = "Approximate 95% interval" if data["approximate"] else "95% interval"
-    table = Table(
-        "",
-        ("Figure", "Before", "After", "Change", interval, "Effect size", "Verdict"),
-        [_row(name, kpis[name], currency) for name in known],
-        (0, 6),
-        "Changes in percentages are in points. GPU energy is for the same length of time in both runs.",
-        [_TONES.get(kpis[name]["verdict"], "") for name in known],
-    )
-    changes: list[Block] = [table] * bool(known)
+    others = [name for name in kpis if name not in OUTCOMES]
+    outcomes = _table(OUTCOMES, data, "Changes in percentages are in points.")
     sections = [
         Section("Read with care", [Bullets("", data["cautions"])] * bool(data["cautions"])),
-        Section("What changed", [*changes, picture] if picture else changes),
+        Section("The outcome", [*outcomes, picture] if picture else outcomes),
+        Section("What lies behind it", _table(others, data, "GPU energy is for the same length of time in both runs.")),
         Section(
             "Method and limits",
             [Bullets("", [*(_blocks(side, data[side]) for side in _SIDES), _scale(data), *_METHOD])],
@@ -82,6 +75,22 @@ def _course(name: str, data: Data) -> str:
     if name == "effective_util_pct":
         return f"useful work {verb} from {before} to {after} of allocated time"
     return f"{term.label[0].lower()}{term.label[1:]} {verb} from {before} to {after}"
+
+
+def _table(names: Sequence[str], data: Data, note: str) -> list[Block]:
+    rows = {
+        name: row for name in names if (row := data["kpis"][name])["before"] is not None or row["after"] is not None
+    }
+    interval = "Approximate 95% interval" if data["approximate"] else "95% interval"
+    table = Table(
+        "",
+        ("Figure", "Before", "After", "Change", interval, "Effect size", "Verdict"),
+        [_row(name, row, data["costs"]["currency"]) for name, row in rows.items()],
+        (0, 6),
+        note,
+        [_TONES.get(row["verdict"], "neutral") for row in rows.values()],
+    )
+    return [table] if rows else []
 
 
 def _row(name: str, row: Data, currency: str) -> tuple[str, ...]:

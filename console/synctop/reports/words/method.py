@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from synctop.reports.document import Data
+from synctop.reports.figures import CLOCK_READINGS
 from synctop.reports.page import Block, Bullets
 from synctop.reports.words.terms import clock, seconds_of
 from synctop.text import counted, listed
@@ -22,7 +23,7 @@ _METHOD = (
 _BLIND_SPOTS = (
     (("power_w",), "Energy: there are no power readings."),
     (("temp_c",), "Cooling trouble: there are no temperatures."),
-    (("sm_clock_mhz", "clock_reasons"), "Throttling: there are no clock readings, so it counts as other waiting."),
+    (CLOCK_READINGS, "Throttling: there are no clock readings, so it counts as other waiting."),
     (
         ("storage_read_mib_s", "storage_write_mib_s"),
         "What storage was doing. Checkpoints and waits for data are told from the GPUs alone, and are only probable.",

@@ -31,7 +31,7 @@ def scaling_page(data: Data, picture: Picture | None) -> Page:
     notes = [Bullets("", _method(data)), Bullets("The runs", [f"{run['source']}: {described(run)}" for run in runs])]
     sections = [
         Section("Read with care", [Bullets("", data["cautions"])] * bool(data["cautions"])),
-        Section("Efficiency by size", figures),
+        Section("What each size yields", figures),
         Section("Method and limits", notes),
     ]
     subtitles = [f"{len(runs)} runs, from {smallest['gpus']:,} to {largest['gpus']:,} GPUs"]
@@ -55,7 +55,6 @@ def _table(data: Data) -> Table:
         "GPUs": ("gpus", 1, "count"),
         f"{unit.capitalize()}s a second": ("throughput", 1, "fine"),
         "Efficiency": ("efficiency_pct", 1, "%"),
-        "Really working": ("effective_util_pct", 1, "%"),
         f"GPU-hours per {name} {unit}s": ("gpu_seconds_per_unit", many / 3600, "fine"),
         f"Joules per {unit}": ("joules_per_unit", 1, "fine"),
         f"Cost per {name} {unit}s": ("cost_per_unit", many, "money"),
@@ -66,8 +65,8 @@ def _table(data: Data) -> Table:
         for size in data["sizes"]
     ]
     crossing = data["knee"] and data["knee"]["gpus"]
-    note = f"The knee, where a straight line between those two runs meets the floor, is near {crossing or 0:,} GPUs."
-    return Table("", list(known), rows, (), note if crossing else "")
+    note = f"Interpolated between runs, the knee is at about {float(f'{crossing:.2g}'):,.0f} GPUs." if crossing else ""
+    return Table("", list(known), rows, (), note)
 
 
 def _method(data: Data) -> list[str]:
