@@ -58,6 +58,7 @@ SAVED_AS = {
         "user1@n1:~$ nvidia-smi --query-gpu=timestamp,index,power.draw -l", HEADER, *ROWS, "^C", "$ exit"
     ),
     "a remark like a header": joined(HEADER, *ROWS[:5], "# GPU power test", *ROWS[5:]),
+    "numbers for times": joined(HEADER, *ROWS, *(f"{n}, 0, x, 1, 2" for n in range(9))),
     "colours": CLEAN.replace("\n", "\x1b[0m\n"),
     "NUL bytes": "\0" * 5000 + joined(HEADER, *ROWS[:5], "\0" * 99 + ROWS[5], *ROWS[6:]) + "\0" * 300,
     "a NUL after a text": CLEAN.replace("L4,", "L4\0,"),
@@ -129,6 +130,7 @@ def test_rows_that_leave_out_empty_cells_at_the_end(tmp_path):
         "2026-09-21 09:13:20.000000 -0500",
         "2026-09-21t14:13:20z",
         "1790000000.0",
+        "\x1e1790000000",
         "1790000000000",
         "1790000000000000000",
         "1.79000000000e9",

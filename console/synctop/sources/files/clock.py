@@ -1,5 +1,6 @@
 """The times of a log: their many spellings, zones, midnight and the hour that summer time repeats."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -233,9 +234,11 @@ def _unix_unit_ms(value: float) -> float:
 
 def _unit_ms(cells: Sequence[str]) -> float | None:
     """What a file's numbers count, if it has any. One unit for all keeps a torn number from passing as another."""
-    values = sorted({float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell.strip())})
+    values = sorted({float(text.replace(",", ".")) for text in map(str.strip, cells) if _NUMBER.fullmatch(text)})
     if not values:
         return None
+    if len(values) * 2 < len(cells) and values[0] < 1e9:
+        return math.nan  # small numbers among dates are noise, and no times at all
     # Spreadsheets count days since 1900. As seconds, those would be samples a few milliseconds apart in 1970.
     steps = [later - earlier for earlier, later in pairwise(values)]
     in_days = steps and 36526 < values[0] < 73050 and median(steps) < 0.05
