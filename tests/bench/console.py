@@ -79,9 +79,8 @@ def seek(hours=24, seeks=140):
         while not session.engine.finished.wait(0.1):
             if span := session.span:
                 memory[int((span[1] - span[0]) // 3600) + 1] = _resident_mib()
-        print(
-            f"{hours} h of 64 GPUs, {path.stat().st_size / 2**20:.0f} MiB: analysed in {time.perf_counter() - began:.0f} s"
-        )
+        took_s = time.perf_counter() - began
+        print(f"{hours} h of 64 GPUs, {path.stat().st_size / 2**20:.0f} MiB: analysed in {took_s:.0f} s")
     print("  memory:", ", ".join(f"{memory[h]:.0f} MiB after {h} h" for h in (1, 6, 12, hours) if h in memory))
     console, chance, waits = Driver(session, SIZE), random.Random(0), []
     for number in range(seeks):

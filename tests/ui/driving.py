@@ -1,7 +1,6 @@
 """Sessions to look at, and a way to work the console without a terminal."""
 
 import threading
-import time
 
 from synctop.settings import load_settings
 from synctop.simulator.scenarios import demo_past_s
@@ -15,6 +14,7 @@ from synctop.ui.keys import KEYS
 from synctop.ui.session import Session
 from synctop.ui.theme import Look
 
+NOW = 1_790_000_100
 COLOUR = Look()
 _NAMES = {key.shown: key.names.split(",")[0] for key in KEYS if len(key.shown) == 1}
 
@@ -39,7 +39,7 @@ class Held:
 
 def live(items, settings=None, **options):
     source = Held(items)
-    session = Session(source, settings or load_settings(None), live=True, **options)
+    session = Session(source, settings or load_settings(None), live=True, clock=lambda: NOW, **options)
     session.engine.start()
     while not source.drained.wait(0.01):
         assert not session.engine.finished.is_set(), repr(session.engine.error)
@@ -47,9 +47,9 @@ def live(items, settings=None, **options):
 
 
 def simulation(scenario, after_s=0, **setup):
-    """It ends now, which is where the demo opens or `after_s` later."""
+    """It ends at NOW, which is where the demo opens or `after_s` later."""
     duration_s = demo_past_s(Setup(scenario, **setup)) + after_s
-    return Simulation(Setup(scenario, duration_s=duration_s, start=(int(time.time()) - duration_s) // 5 * 5, **setup))
+    return Simulation(Setup(scenario, duration_s=duration_s, start=NOW - duration_s, **setup))
 
 
 def simulated(scenario, after_s=0, **setup):

@@ -74,7 +74,7 @@ def _character(glyph, x, y, colour, bold):
 def main():
     folder = ROOT / "docs" / "images"
     folder.mkdir(exist_ok=True)
-    console = Driver(simulated("tour", after_s=120), size=(140, 38))
+    console = Driver(simulated("tour", after_s=120), size=(150, 44))
     save_png(console.canvas, folder / "overview.png")
     save_png(console.press("enter").canvas, folder / "incident.png")
     print(f"drew {folder}/overview.png and incident.png")

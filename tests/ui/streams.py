@@ -1,20 +1,19 @@
 """Small streams, written by hand."""
 
-import time
-
 from synctop.sources.builder import StreamBuilder
 from synctop.stream import Begin, Entity, Kind, Seal
+from tests.ui.driving import NOW
 
 BUSY = {"util_pct": 100, "sm_active_pct": 90, "power_w": 600, "temp_c": 60, "mem_used_mib": 4e4, "mem_total_mib": 8e4}
 RESTING = {**BUSY, "util_pct": 0, "sm_active_pct": 0, "power_w": 70, "mem_used_mib": 0}
 
 
 class Script:
-    """It begins `length_s` before now."""
+    """It begins `length_s` before NOW."""
 
     def __init__(self, length_s=0, title="test"):
         self.stream = StreamBuilder()
-        self.time_ms = (int(time.time()) - length_s) // 5 * 5000
+        self.time_ms = (NOW - length_s) * 1000
         self.items = [Begin(1000, title, live=True)]
 
     def node(self, name, **attributes):

@@ -1,10 +1,8 @@
-import time
-
 from synctop.recording import open_recorder, open_recordings
 from synctop.settings import load_settings
 from synctop.stream import Event
 from synctop.ui.canvas import Command
-from tests.ui.driving import Driver, live, replayed, simulation
+from tests.ui.driving import NOW, Driver, live, replayed, simulation
 
 
 def test_what_people_say_is_shown_and_recorded(tmp_path):
@@ -20,7 +18,7 @@ def test_what_people_say_is_shown_and_recorded(tmp_path):
     events = [item for item in open_recordings([path], print) if isinstance(item, Event) and "key" in item.data]
     assert [event.name for event in events] == ["ack", "verdict", "verdict", "silence", "note"]
     assert {event.data["key"] for event in events} == {key}
-    assert 1799_000 <= events[3].data["until_ms"] - events[3].time_ms <= 1801_000
+    assert events[3].data["until_ms"] == (NOW + 1800) * 1000
     marks = replayed(path).history.marks(key)
     assert (marks.useful, marks.notes[0][2]) == (True, "fans [b]ok[/b]")
 
@@ -28,9 +26,9 @@ def test_what_people_say_is_shown_and_recorded(tmp_path):
 def test_a_silence_is_an_hour_unless_told_and_can_be_ended(own_hang):
     console = Driver(own_hang).answer("z", "")
     key = console.page.incident.key
-    assert 3500 < own_hang.history.marks(key).silenced_until - time.time() < 3601
+    assert own_hang.history.marks(key).silenced_until == NOW + 3600
     assert "No longer silenced" in console.answer("z", "0").text
-    assert own_hang.history.marks(key).silenced_until < time.time() + 1
+    assert own_hang.history.marks(key).silenced_until == NOW
     assert "is not a duration" in console.answer("z", "a while").text
 
 
@@ -58,3 +56,12 @@ def test_the_bell_rings_for_a_new_warning_and_only_live():
     assert not Driver(replayed(simulation("thermal", nodes=2, onset_s=90))).requests
     fresh.close()
     old.close()
+
+
+def test_what_paged_someone_stays_visible_when_analysis_no_longer_raises_it():
+    items = list(simulation("steady", nodes=1, onset_s=10))
+    said = {"key": "hang/old", "severity": "warning", "summary": "Job 7 has hung"}
+    items.insert(-1, Event(items[-1].time_ms - 9000, "incident", None, {"change": "raised", "incident": said}))
+    session = live(items)
+    assert "warning: Job 7 has hung" in Driver(session).press("5").text
+    session.close()

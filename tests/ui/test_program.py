@@ -3,14 +3,17 @@
 import base64
 import re
 import signal
+import time
 
 import pytest
 
+from synctop.recording import RecordingWriter
 from synctop.simulator.scenarios import SCENARIOS
 from tests.rigs.driver import Driver as NvidiaDriver
 from tests.rigs.nodes import Nodes
 from tests.rigs.sshd import sshd
 from tests.support import synctop, wait_for
+from tests.ui.streams import BUSY, Script
 from tests.ui.terminals import Pty, tmux
 
 LEFT_THE_SCREEN = b"\x1b[?1049l"
@@ -61,6 +64,21 @@ def test_watch_shows_several_nodes_through_sshd_and_leaves_no_agent(tmp_path):
         wait_for(lambda: not server.nodes.pids())
 
 
+def test_watch_begins_with_the_end_of_a_recording(tmp_path):
+    script, path = Script(), tmp_path / "earlier.synctop"
+    script.time_ms = (int(time.time()) - 200) * 1000
+    script.node("n1", state="up")
+    with RecordingWriter(path) as writer:
+        for item in script.run(180, {script.gpu("n1", model="a GPU of the past"): BUSY}):
+            writer.write(item)
+    with tmux(tmp_path, "watch", "n1", "--via", Nodes(tmp_path).via, "--past", path) as window:
+        window.expect(" live ")
+        window.press("4", "{", "{")
+        window.expect("2 min ago", "a GPU of the past", "600 W")
+        window.press("q")
+        window.expect("exit 0")
+
+
 @pytest.mark.parametrize("ending", ["SIGTERM", "SIGHUP", "the terminal closes"])
 def test_any_ending_closes_the_recording_and_the_agents(tmp_path, ending):
     nodes, path = Nodes(tmp_path), tmp_path / "night.synctop"
@@ -88,7 +106,7 @@ def test_a_replay_on_a_vt100_sends_ascii_with_no_colour_and_copies_by_osc_52(rec
         console.type("\x03")
         assert console.finish() == 0
     assert console.output.isascii()
-    assert not re.search(rb"\x1b\[([\d;]*;)?(3[0-8]|9[0-7])[;m]", console.output)
+    assert not re.search(rb"\x1b\[([\d;]*;)?(3[0-8]|9[0-7])(;[\d;]*)?m", console.output)
     assert b"GPU fault" in base64.b64decode(re.search(rb"\x1b\]52;c;([^\x07]*)", console.output)[1])
 
 

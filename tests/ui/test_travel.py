@@ -82,6 +82,18 @@ def test_progress_shows_while_analysis_runs_ahead():
     session.close()
 
 
+def test_a_long_file_stops_at_its_first_trouble_while_analysis_goes_on():
+    source = Held(simulation("thermal", nodes=2, onset_s=60))
+    session = replayed(source, wait=False)
+    source.drained.wait()
+    console = Driver(session)
+    assert console.playhead.time is None
+    console.tick(5)
+    assert "worst incident so far" in console.text
+    assert console.playhead.time is not None
+    session.close()
+
+
 def test_a_gap_is_shown_and_playing_skips_it():
     items = list(simulation("steady", after_s=300, nodes=2, onset_s=10))
     start_ms = items[1].time_ms

@@ -25,6 +25,7 @@ from synctop.ui.views.frame import Status, draw_frame
 
 _VIEW_OF = {"incident": "Incidents", "job": "Jobs", "node": "Nodes"}
 _FLASH_S = 6
+_PATIENCE_S = 3
 _MOST_STEPS_BACK = 50
 
 
@@ -43,6 +44,7 @@ class Controller:
         self._prompt: Prompt | None = None
         self._asked_about: Incident | None = None
         self._alarms = 0
+        self._open_for_s = 0.0
         self._seen: tuple[Any, ...] = ()
         self._scene: tuple[Any, Scene] | None = None
         self._drawn: tuple[Canvas, Page] | None = None
@@ -57,8 +59,9 @@ class Controller:
     def tick(self, elapsed_s: float) -> None:
         """Lets time pass, and takes in what the engine has done meanwhile."""
         session = self.session
+        self._open_for_s += elapsed_s
         if span := session.span:
-            if not (self.playhead.touched or session.live):
+            if not (self.playhead.touched or session.live or (session.follow and not session.start_text)):
                 self._choose_opening(span)
             self._play(elapsed_s, span)
         if session.notices:
@@ -207,7 +210,7 @@ class Controller:
 
     def step(self, steps: int) -> None:
         self.playhead.playing = False
-        self.skip(steps * self.scene.step_s)
+        self.skip(steps * self.session.step_s)
 
     def skip(self, seconds: float) -> None:
         self.seek((self.playhead.time or self._span()[1]) + seconds)
@@ -239,7 +242,7 @@ class Controller:
         ahead = [
             incident
             for incident in self.session.history.incidents()
-            if start <= incident.raised <= end and (incident.raised - now) * direction > self.scene.tick_s / 2
+            if start <= incident.raised <= end and (incident.raised - now) * direction > self.session.tick_s / 2
         ]
         if not ahead:
             raise UserError("No later incident." if direction > 0 else "No earlier incident.")
@@ -312,20 +315,22 @@ class Controller:
         playhead = self.playhead
         if playhead.playing and (gap := self.scene.gap) and gap[1] <= span[1]:
             self._say(f"Skipped a gap of {words.duration(gap[1] - gap[0])}: {gap[2]}")
-            self.seek(gap[1] + self.scene.tick_s)
+            self.seek(gap[1] + self.session.tick_s)
         playhead.advance(elapsed_s, span, self.session.growing)
         if self.session.engine.finished.is_set() and (playhead.time or span[1]) >= span[1]:
             playhead.time, playhead.playing = span[1], False
 
     def _choose_opening(self, span: tuple[float, float]) -> None:
+        """A long file does not race by until its end: it stops at the first trouble."""
         if self.session.start_text:
             self.seek(span[0])
             self.playhead.playing = True
-        elif self.session.engine.finished.is_set():
-            moment, worst = opening(self.session.history, span, self.scene.step_s)
-            self.seek(moment)
-            where = "at the worst incident" if worst else "near the end"
-            self._say(f"Opened {where}. Home, then Space, plays from the start.")
+        elif (finished := self.session.engine.finished.is_set()) or self._open_for_s > _PATIENCE_S:
+            moment, worst = opening(self.session.history, self._span(), self.session.step_s)
+            if finished or worst:
+                self.seek(moment)
+                where = "near the end" if worst is None else "at the worst incident" + " so far" * (not finished)
+                self._say(f"Opened {where}. Home, then Space, plays from the start.")
 
     def _chosen_incident(self) -> Incident:
         if self.page.incident is None:
@@ -333,7 +338,7 @@ class Controller:
         return self.page.incident
 
     def _now_ms(self) -> int:
-        return round(1000 * (time.time() if self.session.live else self.scene.time))
+        return round(1000 * (self.session.clock() if self.session.live else self.scene.time))
 
     def _mark(self, name: str, incident: Incident, done: str, **data: Any) -> None:
         self.session.engine.post(Event(self._now_ms(), name, None, {"key": incident.key, "by": _user(), **data}))

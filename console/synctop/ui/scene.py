@@ -13,7 +13,6 @@ from synctop.errors import UserError
 from synctop.hostlist import expand
 from synctop.text import natural_key
 from synctop.timeline.inventory import Member
-from synctop.timeline.timeline import ticks_a_step
 from synctop.ui.session import Session
 
 ZOOMS_S = (60, 120, 180, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
@@ -32,8 +31,7 @@ class Scene:
         self.snapshot = self.history.at(self.span[1] if time is None and self.span and past_the_end else time)
         self.inventory, self.diagnosis = self.snapshot.inventory, self.snapshot.diagnosis
         self.time = self.snapshot.time or 0.0
-        self.tick_s = session.begin.tick_ms / 1000
-        self.step_s = self.tick_s * ticks_a_step(session.begin.tick_ms)
+        self.tick_s, self.step_s = session.tick_s, session.step_s
         self.zoom_s = zoom_s or self._fitting_zoom()
         self._remembered: dict[Hashable, Any] = {}
 

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -17,13 +18,14 @@ from synctop.recording import RecentStream, Recorder
 from synctop.settings import Settings
 from synctop.stream import Begin, Source
 from synctop.text import printable
+from synctop.timeline.timeline import ticks_a_step
 from synctop.times import parse_moment, spoken
 from synctop.ui import words
 
 if TYPE_CHECKING:
     from synctop.alerts.pager import Pager
 
-_REWIND_S = 900
+REWIND_S = 900
 _STOP_WAIT_S = 10
 _NEWS_S = 120  # an incident raised longer ago than this, as while the past is filled in, rings no bell
 
@@ -43,11 +45,12 @@ class Session:
         pager: "Pager | None" = None,
         start: str | None = None,
         end: str | None = None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self.settings, self.live, self.follow, self.recorder = settings, live, follow, recorder
         self.start_text, self._end_text = start, end
-        self.pager = pager
-        self.keep_s = max(_REWIND_S, past_s) if live else None
+        self.pager, self.clock = pager, clock
+        self.keep_s = max(REWIND_S, past_s) if live else None
         self.history = History(self.keep_s)
         self.alarms = 0  # how many warnings have been raised while someone could be watching
         self.notices: deque[str] = deque(maxlen=100)  # to flash on the screen
@@ -70,6 +73,14 @@ class Session:
     @property
     def begin(self) -> Begin:
         return self.engine.begin or Begin(1000)
+
+    @property
+    def tick_s(self) -> float:
+        return self.begin.tick_ms / 1000
+
+    @property
+    def step_s(self) -> float:
+        return self.tick_s * ticks_a_step(self.begin.tick_ms)
 
     @property
     def growing(self) -> bool:
@@ -142,7 +153,7 @@ class Session:
         for change in step.changes:
             silenced_until = self.history.marks(change.incident.key).silenced_until or 0
             worrying = change.change != "ended" and change.incident.severity != "info"
-            if worrying and self.growing and max(silenced_until, time.time() - _NEWS_S) < step.time:
+            if worrying and self.growing and max(silenced_until, self.clock() - _NEWS_S) < step.time:
                 self.alarms += 1
         if self._end_text and (span := self.history.span) and span[1] > parse_moment(self._end_text, span[0]):
             self.engine.stop()

@@ -1,13 +1,17 @@
 """`synctop watch`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from synctop.cli.commands.serve import Alertmanagers, Webhooks
 from synctop.cli.options import Force, Inputs, Targets, with_inputs
 from synctop.ui.terminal import require_terminal
+
+if TYPE_CHECKING:
+    from synctop.stream import Source
 
 
 @with_inputs(live=True)
@@ -16,6 +20,10 @@ def command(
     targets: Targets,
     record: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also write a recording, or a folder/ of rotating ones.")
+    ] = None,
+    past: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Begin with the last 15 minutes, or --history, of this recording or folder."),
     ] = None,
     alertmanager: Alertmanagers = None,
     webhook: Webhooks = None,
@@ -29,7 +37,7 @@ def command(
     from synctop.recording import open_recorder
     from synctop.ui.session import Session
 
-    settings, source = inputs.settings, inputs.open_targets(targets)
+    settings, source = inputs.settings, _open(inputs, targets, past)
     require_terminal("synctop check for a verdict, or synctop record and then synctop report")
     with open_pager(settings.alerts, alertmanager, webhook) as pager:
         recorder = open_recorder(Path(record), settings.recording, force, record.endswith("/")) if record else None
@@ -38,3 +46,13 @@ def command(
             from synctop.ui.launch import run_console
 
             run_console(session)
+
+
+def _open(inputs: Inputs, targets: list[str], past: list[str] | None) -> "Source":
+    if not past:
+        return inputs.open_targets(targets)
+    from synctop.sources.backfill import with_past
+    from synctop.ui.session import REWIND_S
+
+    present = replace(inputs, live=replace(inputs.live, history_s=0)).open_targets(targets)
+    return with_past(inputs.open_files(past), present, inputs.live.history_s or REWIND_S)

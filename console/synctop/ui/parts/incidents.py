@@ -72,10 +72,11 @@ def draw_headline(line: Box, scene: Scene, incident: Incident, selected: bool) -
     is_open = incident.ended is None
     mark, ink = LEVELS[incident.severity]
     line.left(1, 1).write((mark, ink if is_open else Ink.FAINT))
-    lost = f"{words.amount(incident.lost_gpu_hours)} GPU-h lost"
-    age = f"for {words.duration(lasted_s(scene, incident))}"
-    facts = [age if incident.ended is None else f"ended {words.clock(incident.ended, '%H:%M')}", lost]
-    facts = standing(scene, incident)[:1] + facts
+    age = words.duration(lasted_s(scene, incident))
+    facts = standing(scene, incident)[:1]
+    facts.append(age if incident.ended is None else f"ended {words.clock(incident.ended, '%H:%M')}")
+    if incident.lost_gpu_hours >= 0.05:
+        facts.append(words.amount(incident.lost_gpu_hours, "GPU-h") + " lost" * (line.width > 60))
     while facts and line.measure(title(incident), ", ".join(facts)) + 2 > line.width:
         facts.pop()
     line.right(line.measure(", ".join(facts)), 1).write((", ".join(facts), Ink.FAINT))

@@ -30,7 +30,7 @@ SHARES = {
     State.UNALLOCATED: Share("free", "·", ".", Ink.FAINT, "held by no job"),
     State.UNKNOWN: Share("no data", "-", "-", Ink.FAINT, "not being measured"),
 }
-_WORTH_NAMING = 0.005
+_WORTH_NAMING = 0.003
 
 
 def state_name(state: int) -> Span:
@@ -55,7 +55,7 @@ def draw_ledger(box: Box, tally: Tally, gpus: int) -> None:
     for state in _in_order(tally):
         sign, name = (_texture(look, state, "■"), SHARES[state].ink), SHARES[state].name
         if state < State.UNALLOCATED and (share := tally.of_allocated(state) or 0) >= _WORTH_NAMING:
-            phrases.append([sign, f" {name} {words.percent(share)}"])
+            phrases.append([sign, f" {name} {words.percent(share) if share >= 0.01 else '<1%'}"])
         elif state >= State.UNALLOCATED and tally[state] and (count := round(tally[state] / tally.total_s * gpus)):
             phrases.append([sign, f" {name}: {counted(count, 'GPU')}"])
     box.top().flow(phrases, gap=2)
@@ -65,7 +65,7 @@ def main_loss(tally: Tally) -> Words:
     """For example "sync wait 31%", of allocated time."""
     state = max(list(State)[State.DATA_WAIT : State.UNALLOCATED], key=tally.__getitem__)
     share = tally.of_allocated(state) or 0
-    return f"{SHARES[state].name} {words.percent(share)}" if share >= 2 * _WORTH_NAMING else words.DASH
+    return f"{SHARES[state].name} {words.percent(share)}" if share >= 0.01 else words.DASH
 
 
 def _in_order(tally: Tally) -> list[State]:

@@ -1,6 +1,5 @@
 """What surrounds every view: the header, the timeline bar, hints and tabs."""
 
-import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -78,8 +77,9 @@ def _mode(scene: Scene, playhead: Playhead) -> Span:
         return "ended", Ink.WARNING
     if playhead.time is not None and scene.span:
         return f" {words.duration(scene.span[1] - scene.time)} ago ", Ink.ALARM
-    if scene.time and (late_s := time.time() - scene.time) > _LATE_S + 3 * scene.tick_s:
-        return f"{words.duration(late_s)} behind", Ink.WARNING
+    if scene.time and (late_s := session.clock() - scene.time) > _LATE_S + 3 * scene.tick_s:
+        filling = session.live and session.begin.simulated
+        return "filling in the past" if filling else f"{words.duration(late_s)} behind", Ink.WARNING
     return "live" if session.live else "following", Ink.KEY
 
 

@@ -1,5 +1,6 @@
 """Open and past incidents, each with its evidence."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -26,6 +27,8 @@ _SIDE_BY_SIDE = 130
 
 def draw(box: Box, scene: Scene, page: Page) -> None:
     listed = scene.open_incidents + scene.past_incidents
+    if not page.place.subject:
+        _draw_only_recorded(box, scene)
     if subject := page.place.subject:
         page.incident = next((incident for incident in listed if Ref.of(incident) == subject), None)
         if page.incident is None:
@@ -48,6 +51,24 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     page.hints.append(hint("next_metric"))
     if box.height:
         _draw_incident(box, scene, page, page.incident)
+
+
+def _draw_only_recorded(box: Box, scene: Scene) -> None:
+    """A newer release or other thresholds must not hide what paged someone at the time."""
+    known = {incident.key for incident in scene.history.incidents()}
+    lines = [
+        f"{words.clock(event.time_ms / 1000)} {said.get('severity')}: {said.get('summary')}"
+        for event in scene.history.events("incident")
+        if event.data.get("change") == "raised"
+        and event.time_ms <= scene.time * 1000
+        and isinstance(said := event.data.get("incident"), Mapping)
+        and str(said.get("key")) not in known
+    ]
+    if lines:
+        foot = box.bottom(min(len(lines), max(box.height // 6, 1)) + 1)
+        foot.heading("Raised when this was recorded, but not by this analysis", [(f"{len(lines)} in all", Ink.FAINT)])
+        for line in reversed(lines[-foot.height :]):
+            foot.say(line)
 
 
 def _leads(incident: Incident) -> list[Ref]:

@@ -98,8 +98,13 @@ def _verdict(scene: Scene) -> tuple[str, str, str]:
     if (diagnosis := scene.diagnosis) is None:
         return "unknown", f"Too little history: the first verdict needs {words.duration(scene.step_s)} of readings.", ""
     level = diagnosis.verdict.level
-    worst = next((incident for incident in diagnosis.incidents if incident.severity == level), None)
-    return level, diagnosis.verdict.text, worst.advice if worst else ""
+    if not diagnosis.incidents:
+        return level, diagnosis.verdict.text, ""
+    worst = diagnosis.incidents[0]
+    # An incident that is only for information is still more to the point than "no rank stands out".
+    if level == "fine":
+        return worst.severity, worst.summary, worst.advice
+    return level, diagnosis.verdict.text, worst.advice if worst.severity != "info" else ""
 
 
 def _draw_figures(box: Box, scene: Scene, diagnosis: Diagnosis) -> None:
@@ -132,7 +137,7 @@ def _draw_incidents(box: Box, scene: Scene, listed: list[Incident], selected: Re
         incident = listed[index]
         incidents.draw_headline(box.top(), scene, incident, refs[index] == selected)
         if cards and incident.ended is None and box.height > len(listed) - index + 6:
-            _draw_card(box, incident, scene.diagnosis is not None and incident.summary == scene.diagnosis.verdict.text)
+            _draw_card(box, incident, incident.summary == _verdict(scene)[1])
     if beside:
         box.top(bool(listed and listed[-1].ended))
         _draw_advice(box, scene, bool(listed))
