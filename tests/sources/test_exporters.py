@@ -95,3 +95,13 @@ def test_host_readings_go_on_when_the_gpu_exporter_fails():
 def test_an_option_that_could_do_nothing_is_refused(live, http, option):
     with pytest.raises(UserError, match=option):
         open_targets(["http://127.0.0.1:9400"], live, http)
+
+
+def test_many_exporters_are_scraped_less_often_and_say_so(monkeypatch):
+    monkeypatch.setattr(exporters, "_SCRAPES_A_SECOND", 1)
+    with (
+        serving(lambda request: busy(request.path[1:])) as server,
+        watching(*(f"http://{server}/{n}" for n in "ab")) as watch,
+    ):
+        watch.until(lambda seen: seen.samples)
+    assert [watch.changes(Entity(node), "interval_s") for node in "ab"] == [[2], [2]]

@@ -41,6 +41,8 @@ class Seen:
                     self.attributes[item.entity] = {key: value for key, value in merged.items() if value is not None}
                 case Batch():
                     self._add_batch(item)
+                case Event():
+                    self.late += item.time_ms <= self.sealed_ms
                 case Seal():
                     assert item.time_ms >= self.sealed_ms
                     self.sealed_ms = item.time_ms

@@ -25,6 +25,7 @@ _RETRY_S = 5
 _PHASE_S = 0.1  # on the whole second, feeds pause while the stream is consumed
 _MOST_HOSTS = 512  # behind one URL
 _SCRAPES_A_PERIOD = 10
+_SCRAPES_A_SECOND = 200  # of all exporters together, which leaves the console time for analysis
 
 # By the host that the series' labels name, and by the kind of exporter.
 _Page = dict[tuple[str, str], list[tuple[Series, float]]]
@@ -40,14 +41,17 @@ def feeds(targets: Sequence[str], live: LiveOptions, http: HttpOptions) -> list[
             by_host[address.url.host][address] = None
         if len(by_host) > MAX_NODES:
             raise UserError(f"the exporters are on over {MAX_NODES:,} nodes: select fewer")
-    allow_open_files(sum(map(len, by_host.values())) // 2)  # it counts two files a node, and an exporter takes one
-    shared = _Shared(live.interval_s, http)
+    count = sum(map(len, by_host.values()))
+    allow_open_files(count // 2)  # it counts two files a node, and an exporter takes one
+    shared = _Shared(live.interval_s, count, http)
     return [_HostFeed([_Endpoint(address, shared) for address in found]) for found in by_host.values()]
 
 
 class _Shared:
-    def __init__(self, interval_s: float, http: HttpOptions) -> None:
+    def __init__(self, interval_s: float, count: int, http: HttpOptions) -> None:
         self.interval_s = interval_s
+        self.round_s = count / _SCRAPES_A_SECOND
+        self.delays_s = (place / _SCRAPES_A_SECOND for place in range(count))
         self.job_label = http.job_label
         self.credentials = Credentials(http)
         self.nodes = Nodes(max(interval_s, 1))
@@ -65,7 +69,7 @@ class _HostFeed:
         if not is_address(host):
             stream.describe(now_ms(), Entity(host), {"state": "connecting"})
         try:
-            await asyncio.gather(*(endpoint.scrape() for endpoint in self._endpoints))
+            await asyncio.gather(*(endpoint.begin() for endpoint in self._endpoints))
             # GPU exporters name the node, so they go first, and those that failed go last.
             for endpoint in sorted(self._endpoints, key=lambda endpoint: (not endpoint.has_gpus, not endpoint.page)):
                 endpoint.deliver(stream)
@@ -92,12 +96,16 @@ class _Endpoint:
     def has_gpus(self) -> bool:
         return any(kind != NODE for _, kind in self.page)
 
+    async def begin(self) -> None:
+        await asyncio.sleep(next(self._shared.delays_s))
+        await self._scrape()
+
     async def follow(self, stream: StreamBuilder) -> None:
         while True:
             interval_s = self._shared.interval_s
-            await asyncio.sleep(max(self._pause_s() - interval_s, 0))
+            await asyncio.sleep(max(self._pause_s() - interval_s, self._shared.round_s - interval_s / 2, 0))
             await asyncio.sleep(interval_s - (time.time() - _PHASE_S) % interval_s)
-            await self.scrape()
+            await self._scrape()
             self.deliver(stream)
 
     def _pause_s(self) -> float:
@@ -107,7 +115,7 @@ class _Endpoint:
         periods = [e.period_s if e.refresh.measured else 0 for e in self._exporters.values()]
         return min(periods) // _SCRAPES_A_PERIOD
 
-    async def scrape(self) -> None:
+    async def _scrape(self) -> None:
         self.page = defaultdict(list)
         try:
             reply = await self.client.fetch()
@@ -156,4 +164,4 @@ class _Endpoint:
         else:
             own = next((series.part.partition(" ")[0] for series, _ in scrape if series.field == "identity"), "")
             name = naming.host_node([label, own], self._instance) or label or own or self.host
-        return Exporter(self._shared.nodes[name], kind)
+        return Exporter(self._shared.nodes[name], kind, self._shared.round_s)

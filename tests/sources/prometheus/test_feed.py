@@ -92,14 +92,16 @@ def gated(stored, tmp_path):
         yield gateway, watch.until(lambda seen: seen.samples)
 
 
-def test_an_outage_of_the_server_is_a_gap_with_a_reason(gated, monkeypatch):
+def test_an_outage_of_the_server_is_each_nodes_reason_and_time_goes_on(gated, monkeypatch):
     monkeypatch.setattr(feed, "_OUTAGE_MS", 0)
     gateway, watch = gated
     gateway.failing = True
-    watch.until(lambda seen: seen.events("gap"))
+    failed_ms = now_ms()
+    watch.until(lambda seen: seen.sealed_ms > failed_ms - 1000)
     assert watch.host("gpu1")["reason"].endswith("HTTP 502 Bad Gateway")
     gateway.failing = False
     watch.until(lambda seen: seen.host("gpu1")["state"] == "up")
+    assert len(watch.events("gap")) == 1
 
 
 def test_samples_that_begin_to_come_late_are_kept_and_then_waited_for(gated):

@@ -22,7 +22,7 @@ def dcgm(labels=None, host="gpu1", index=0, **fields):
 
 
 @contextmanager
-def serving(answer, certificate=None):
+def serving(answer, certificate=None, poll_s=0.01):
     """Gives HOST:PORT. `answer(request)` gives a page, or a status, headers and a body."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -48,7 +48,7 @@ def serving(answer, certificate=None):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate, certificate.with_suffix(".key"))
             server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[poll_s], daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"
         finally:

@@ -68,6 +68,8 @@ class Pages:
         self._series = survey.series * _SERIES_A_SIGN
         self._host_matchers = matchers
         self._hosts_found_ms: int | None = None
+        self._meanings: dict[str, tuple[Series, Origin] | None] = {}
+        self._last_meanings = self._meanings
         self.naming = Naming()
         self.nodes: dict[Origin, str] = {}
         self.stray_tokens = False  # whether --tokens-query gave a series that belongs to no node
@@ -100,6 +102,7 @@ class Pages:
     async def _read(self, start_ms: int, end_ms: int, overlap_ms: int) -> dict[int, Moment]:
         moments: dict[int, Moment] = defaultdict(Moment)
         span = start_ms - overlap_ms, end_ms
+        self._last_meanings, self._meanings = self._meanings, {}
         gpus = await self._api.samples(selector(_GPU_NAMES, *self._matchers), *span)
         self._name_gpu_nodes(self._sort(gpus, moments), moments)
         await self._find_hosts(*span)
@@ -137,12 +140,23 @@ class Pages:
         """Adds samples to their scrapes, and gives each exporter's first time."""
         firsts: dict[Origin, int] = {}
         for labels, points in found:
-            if series := interpret(labels.get("__name__", ""), labels, self._options.job_label):
-                origin = _origin(series.exporter, labels)
+            if meaning := self._meaning(labels):
+                series, origin = meaning
                 firsts[origin] = min(points[0][0], firsts.get(origin, points[0][0]))
                 for time_ms, value in points:
                     moments[time_ms].scrapes[origin].append((series, value))
         return firsts
+
+    def _meaning(self, labels: Labels) -> tuple[Series, Origin] | None:
+        """Kept from one page to the next, which has nearly all the same series."""
+        key = "\0".join([*labels, *labels.values()])
+        if key in self._last_meanings:
+            meaning = self._last_meanings[key]
+        else:
+            series = interpret(labels.get("__name__", ""), labels, self._options.job_label)
+            meaning = (series, _origin(series.exporter, labels)) if series else None
+        self._meanings[key] = meaning
+        return meaning
 
     def _name_gpu_nodes(self, firsts: dict[Origin, int], moments: dict[int, Moment]) -> None:
         for origin, time_ms in sorted(firsts.items(), key=lambda pair: (pair[0] not in self.nodes, pair[1], pair[0])):

@@ -39,16 +39,20 @@ class Playback:
         self._tried_ms: dict[str, int] = {}
         self._cpus: dict[str, Counters] = {}
         self._excused_ms = 0
+        self._outage = ""
 
     def play(self, stream: StreamBuilder, page: Page) -> Iterator[int]:
         """Yields `done_ms` after each tick that has samples."""
         self.late_ms = 0
+        if self._outage:  # nodes return over a scrape, and a gap keeps the last of them from looking silent
+            self._skip(stream, self.done_ms + 1, self._outage)
+            self._outage = ""
         self._forget({origin for moment in page.moments.values() for origin in moment.scrapes})
         for tick, group in groupby(sorted(page.moments), lambda time_ms: -(-time_ms // self._tick_ms)):
             times_ms = list(group)
             scraped = any(page.moments[time_ms].scrapes or page.moments[time_ms].tried for time_ms in times_ms)
             if scraped and self._targets and times_ms[0] - self.done_ms > _patience_ms(self._scrape_ms):
-                self.skip(stream, times_ms[0] - 1, "Prometheus has no samples")
+                self._skip(stream, times_ms[0] - 1, "Prometheus has no samples")
             for time_ms in times_ms:
                 self._play(stream, time_ms, page.moments[time_ms])
             if scraped:
@@ -65,18 +69,18 @@ class Playback:
             if max(target.scraped_ms, self._excused_ms) < since_ms:
                 self._give_up(stream, origin, since_ms)
 
-    def skip(self, stream: StreamBuilder, until_ms: int, reason: str) -> None:
+    def _skip(self, stream: StreamBuilder, until_ms: int, reason: str) -> None:
         """Passes over a time for which the record is missing through no fault of the nodes."""
         if until_ms > self.done_ms:
-            stream.add(Event(self.done_ms, "gap", None, {"until_ms": until_ms, "reason": reason}))
+            stream.add(Event(self.done_ms + 1, "gap", None, {"until_ms": until_ms, "reason": reason}))
             self.done_ms = self._excused_ms = until_ms
 
     def lose(self, stream: StreamBuilder, until_ms: int, reason: str) -> None:
-        """The server cannot be reached, which each node shows as its reason."""
-        time_ms = self.done_ms + 1
-        self.skip(stream, until_ms, reason)
+        """The server cannot be reached. All nodes fall silent at once, with that reason, which is one incident."""
+        self._outage = reason
         for target in self._targets.values():
-            target.exporter.fail(stream, time_ms, reason)
+            target.exporter.fail(stream, self.done_ms + 1, reason)
+        self.done_ms = self._excused_ms = max(self.done_ms, until_ms)
 
     def _forget(self, current: set[Origin]) -> None:
         """Exporters in pods come back under new addresses for ever, so those that are gone must not pile up."""

@@ -6,12 +6,13 @@ from typing import Any
 
 from synctop.sources.builder import StreamBuilder
 from synctop.sources.scrapes.counters import Counters
-from synctop.sources.scrapes.series import Gpu, Scrape, Series
+from synctop.sources.scrapes.series import Gpu, Scrape
 from synctop.stream import Entity, Event, Kind
 from synctop_agent.metrics import GPU_METRICS
 
 MAX_GPUS = 256  # of one exporter, MIG slices included
 _MOST_JOBS = 64  # on one GPU
+_BLANKS = 0x7FFFFFF0  # the lowest of DCGM's markers
 
 _METRICS = [metric.name for metric in GPU_METRICS]
 _SECOND_BEST = {
@@ -41,11 +42,9 @@ _OF_A_SLICE = {
 _Row = dict[str, float]
 
 
-def is_blank(field: str, value: float) -> bool:
+def _is_blank(field: str, value: float) -> bool:
     """DCGM's markers for "no value", in its three types. Energy is the one field that truly passes 2^31."""
-    if value < 0x7FFFFFF0:
-        return False
-    return value >= 9.2e18 or 0 <= value - 2**47 < 4 or (value <= 0x7FFFFFFF and field != "energy_j")
+    return value >= 9.2e18 or 0 <= value - 2**47 < 4 or (_BLANKS <= value < 2**31 and field != "energy_j")
 
 
 class GpuReader:
@@ -56,27 +55,37 @@ class GpuReader:
         self._counters = Counters()
         self._index_by_uuid: dict[str, str] = {}
         self._entities: dict[tuple[str, str], Entity] = {}
+        self._gpus: set[Gpu] = set()  # as the last scrape labelled them
+        self._located: dict[Gpu, Entity] = {}
+        self._present: list[Entity] = []
         self._held: set[Entity] = set()
         self._ratios_run_to_1 = False
         self.lively = False  # whether some reading must change with each refresh, so that a repeat proves a freeze
 
     def read(self, stream: StreamBuilder, time_ms: int, clock_s: float, scrape: Scrape) -> None:
         gpus = {series.gpu for series, _ in scrape if series.gpu}
-        entities = self._locate(gpus)
-        labelled: dict[Entity, list[Gpu]] = defaultdict(list)
-        for gpu, entity in entities.items():
-            labelled[entity].append(gpu)
-            if gpu.slice:
-                labelled[_parent(entity)].append(gpu)
-        rows = self._rows(scrape, entities)
-        for entity in sorted(labelled, key=lambda entity: (int(_parent(entity).name), entity.name)):
-            row = rows[entity]
-            id = stream.describe(time_ms, entity, self._attributes(entity, labelled[entity], row))
+        if gpus != self._gpus:
+            self._gpus = gpus
+            self._introduce(stream, time_ms)
+        for entity, row in self._rows(scrape).items():
+            id = stream.describe(time_ms, entity, _standing(row))
             if readings := self._readings(entity, row, clock_s):
                 stream.sample(time_ms, id, readings)
             if entity.kind is Kind.GPU:
                 self._report_xid(stream, time_ms, id, entity, row.get("last_xid"))
-        if driver := max((gpu.driver for gpu in gpus), default=""):
+
+    def _introduce(self, stream: StreamBuilder, time_ms: int) -> None:
+        """Describes what the labels say, which seldom changes."""
+        self._located = self._locate(self._gpus)
+        labelled: dict[Entity, list[Gpu]] = defaultdict(list)
+        for gpu, entity in self._located.items():
+            labelled[entity].append(gpu)
+            if gpu.slice:
+                labelled[_parent(entity)].append(gpu)
+        self._present = sorted(labelled, key=lambda entity: (int(_parent(entity).name), entity.name))
+        for entity in self._present:
+            stream.describe(time_ms, entity, self._attributes(entity, labelled[entity]))
+        if driver := max((gpu.driver for gpu in self._gpus), default=""):
             stream.describe(time_ms, Entity(self._node), {"driver": driver})
 
     def _locate(self, gpus: set[Gpu]) -> dict[Gpu, Entity]:
@@ -97,18 +106,18 @@ class GpuReader:
     def _free_index(self) -> str:
         return str(max((int(index) + 1 for index, _ in self._entities), default=0))
 
-    def _rows(self, scrape: Scrape, entities: dict[Gpu, Entity]) -> dict[Entity, _Row]:
-        rows: dict[Entity, _Row] = defaultdict(dict)
-        for series, value in scrape:
-            entity = entities.get(series.gpu) if series.gpu else None
-            if entity is None or is_blank(series.field, value):
+    def _rows(self, scrape: Scrape) -> dict[Entity, _Row]:
+        rows: dict[Entity, _Row] = {entity: {} for entity in self._present}
+        for (_, field, scale, _, gpu, _), value in scrape:
+            if not gpu or (entity := self._located.get(gpu)) is None or (value >= _BLANKS and _is_blank(field, value)):
                 continue
-            if entity.kind is Kind.MIG and series.field not in _OF_A_SLICE:
-                entity = _parent(entity)
-            self._ratios_run_to_1 |= _shows_base_units(series, value)
+            row = rows[_parent(entity) if gpu.slice and field not in _OF_A_SLICE else entity]
+            # The release of DCGM that made its ratios run to 1 also brought clocks in hertz and memory in bytes.
+            if (0 < value < 1 and field in _EITHER_SCALE) or (scale < 1 and field in ("sm_clock_mhz", "mem_used_mib")):
+                self._ratios_run_to_1 = True
             # A series comes once for each job on the GPU, and AMD's clock once for each die.
-            row, scaled = rows[entity], value * series.scale
-            row[series.field] = max(scaled, row.get(series.field, scaled))
+            if field not in row or value * scale > row[field]:
+                row[field] = value * scale
         return rows
 
     def _readings(self, entity: Entity, row: _Row, clock_s: float) -> dict[str, float | None]:
@@ -131,15 +140,11 @@ class GpuReader:
         self.lively |= bool(row.get("energy_j") or (power_w and (power_w % 1 or known.get("util_pct"))))
         return {metric: known[metric] for metric in _METRICS if metric in known}
 
-    def _attributes(self, entity: Entity, gpus: list[Gpu], row: _Row) -> dict[str, Any]:
-        attributes: dict[str, Any] = {name: kind(row[name]) for name, kind in _STANDING.items() if name in row}
+    def _attributes(self, entity: Entity, gpus: list[Gpu]) -> dict[str, Any]:
+        attributes: dict[str, Any] = {}
         for name in ("model", "uuid", "bus_id", "serial") if entity.kind is Kind.GPU else ("model",):
             if text := max(getattr(gpu, name) for gpu in gpus):
                 attributes[name] = text
-        if "util_pct" in row or "util_either" in row:
-            attributes["util_source"] = None
-        elif "engine_pct" in row:
-            attributes["util_source"] = "engine activity"
         if entity.kind is Kind.GPU:
             attributes["mig"] = any(gpu.slice for gpu in gpus) or None
             gpus = [gpu for gpu in gpus if not gpu.slice]
@@ -169,8 +174,8 @@ def _parent(entity: Entity) -> Entity:
     return Entity(entity.node, Kind.GPU, entity.name.partition("/")[0])
 
 
-def _shows_base_units(series: Series, value: float) -> bool:
-    """The release of DCGM that made its ratios run to 1 also brought clocks in hertz and memory in bytes."""
-    if series.field in _EITHER_SCALE:
-        return 0 < value < 1
-    return series.scale < 1 and series.field in ("sm_clock_mhz", "mem_used_mib")
+def _standing(row: _Row) -> dict[str, Any]:
+    attributes = {name: kind(row[name]) for name, kind in _STANDING.items() if name in row and 0 <= row[name] < 2**31}
+    if "util_pct" in row or "util_either" in row:
+        return attributes | {"util_source": None}
+    return attributes | ({"util_source": "engine activity"} if "engine_pct" in row else {})
