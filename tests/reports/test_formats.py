@@ -65,8 +65,8 @@ def test_findings_are_ranked_by_what_they_cost(fault):
     data["incidents"][0]["severity"] = "critical"
     blocks = report_page(data, {}).sections[0].blocks
     in_full = [block.title for block in blocks if isinstance(block, Finding) and block.tone != "advice"]
-    assert in_full == [f"s{n}" for n in (*range(29, 17, -1), 0)]
-    assert len(next(block for block in blocks if isinstance(block, Table)).rows) == 17
+    assert in_full == [f"s{n}" for n in (*range(29, 21, -1), 0)]
+    assert len(next(block for block in blocks if isinstance(block, Table)).rows) == 21
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -81,7 +81,7 @@ def read_run(
 
     scope = Scope(start, end, job, inputs.read.zone)
     source = inputs.open_files(files, start, end)
-    name = listed([Path(file).name or file for file in files], 3)
+    name = listed(["stdin" if file == "-" else Path(file).name or file for file in files], 3)
     if files[0].startswith("prometheus+"):
         from synctop.sources.prometheus import parse_range
 

@@ -30,11 +30,11 @@ class Extra(IntEnum):
     GOAL_MET_S = auto()
     STANDSTILL_S = auto()
     HEAT_SPIKES = auto()
-    STORAGE_READ_MIB = auto()
+    STORAGE_SUM = auto()
+    STORAGE_COUNT = auto()
     # Time on the clock. Unlike the rows above, these do not add up over jobs that run side by side.
     SECONDS = auto()
     TOKEN_SECONDS = auto()
-    STORAGE_SECONDS = auto()
 
 
 WIDTH = ROWS + len(Extra)

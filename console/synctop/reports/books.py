@@ -79,7 +79,7 @@ class Books:
             total, slots = jobs[0].copy(), booking.gpu_slots[self._job]
             by_gpu = by_gpu * np.isin(np.arange(width), slots)
             node_slots = np.unique(nodes.labels[slots])
-        _add_storage(total, storage[:, node_slots], end - start)
+        total[[Extra.STORAGE_SUM, Extra.STORAGE_COUNT]] = storage[:, node_slots].sum(1)
         self.whole.sums += total
         self.by_gpu = summed(self.by_gpu, by_gpu)
         self.series.add(middle, total[:, np.newaxis])
@@ -191,10 +191,3 @@ def _total(by_gpu: Floats, extras: Floats, jobs: list[Floats], seconds: float) -
         together = side_by_side(jobs)
         total[_BY_JOB], total[Extra.TOKEN_SECONDS] = together[_BY_JOB], together[Extra.TOKEN_SECONDS]
     return total
-
-
-def _add_storage(total: Floats, storage: Floats, seconds: float) -> None:
-    sums, counts = storage
-    if counts.any():
-        total[Extra.STORAGE_READ_MIB] = (sums[counts > 0] / counts[counts > 0]).sum() * seconds
-        total[Extra.STORAGE_SECONDS] = seconds

@@ -13,7 +13,7 @@ from synctop.text import printable
 
 WIDTH = 920
 LEFT = 104
-RIGHT = WIDTH - 20
+RIGHT = WIDTH - 28
 AXIS_ROOM = 42
 GRID = "#e1e5ea"
 RULE = "#aab3be"
@@ -108,9 +108,12 @@ class Canvas:
     def time_axis(self, x: Scale) -> None:
         length = x.high - x.low
         step = next((step for step in _TIME_STEPS_S if length / step <= 9), 86400 * math.ceil(length / 86400 / 9))
-        form = "%H:%M:%S" if step < 60 else "%H:%M" if length < 86400 else "%d %b %H:%M" if step < 86400 else "%d %b"
-        times = range(math.ceil(x.low / step) * step, math.floor(x.high) + 1, step)
-        self.axis([(x(time), datetime.fromtimestamp(time, UTC).strftime(form)) for time in times], "Time (UTC)")
+        clock = "%H:%M:%S" if step < 60 else "%H:%M"
+        ticks = [
+            (x(time), datetime.fromtimestamp(time, UTC).strftime(clock if time % 86400 else "%d %b"))
+            for time in range(math.ceil(x.low / step) * step, math.floor(x.high) + 1, step)
+        ]
+        self.axis(ticks, "Time (UTC)")
 
     def heatmap(self, levels: Ints, colours: Sequence[str], right: float, row_height: float) -> None:
         """`levels` is [row, column] of indices into `colours`, with -1 for blank. Equal neighbours make one stroke."""

@@ -70,7 +70,7 @@ def pauses(run: Run) -> Picture | None:
             canvas.add("path", d=_skyline(heights, bins.edges, x, canvas.y + height), fill=colour)
         canvas.y += height + 6
     canvas.time_axis(x)
-    caption = "A full-height mark means that the whole job stood still. Marks in line across jobs compete for storage."
+    caption = "The taller a mark, the more of that time was lost. Saves that line up may compete for storage."
     if len(jobs) > _MOST_LANES:
         caption += f" These are the {_MOST_LANES} jobs that lost the most this way."
     legend = [(BLUE, "Saving a checkpoint"), (PURPLE, "Starting or restarting"), (FREE, "Running")]

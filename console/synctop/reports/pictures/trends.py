@@ -38,10 +38,10 @@ class Trends:
         canvas.panel("% of allocated GPU time", self._x, lines, 110, 100)
         legend = [(TEAL, "Working"), (ORANGE, "Waiting for data")]
         caption = "Where orange rises as work falls, jobs were short of input."
-        if self._sums[Extra.STORAGE_SECONDS].any():
-            reads = self._over(Extra.STORAGE_READ_MIB, Extra.STORAGE_SECONDS)
-            canvas.panel("Storage reads, MiB/s", self._x, [self._line(reads, BLUE, True)], 80)
-            legend.append((BLUE, "Read by all nodes together"))
+        if self._sums[Extra.STORAGE_COUNT].any():
+            reads = self._over(Extra.STORAGE_SUM, Extra.STORAGE_COUNT)
+            canvas.panel("Storage reads, MiB/s a node", self._x, [self._line(reads, BLUE, True)], 80)
+            legend.append((BLUE, "Read from storage"))
         else:
             caption += " These data hold no storage readings to set beside it."
         return self._picture(canvas, "Compute against data", caption, legend)

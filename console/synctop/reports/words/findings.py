@@ -7,8 +7,8 @@ from synctop.reports.words.terms import clock, seconds_of, written
 from synctop.text import counted
 from synctop.times import spoken
 
-_MOST_IN_FULL = 12
-_MOST_IN_BRIEF = 50
+_MOST_IN_FULL = 8
+_MOST_IN_BRIEF = 25
 _LOSSES = {
     "data_wait": "waiting for input",
     "sync_wait": "GPUs waiting for each other",
@@ -55,9 +55,13 @@ def tiles(data: Data) -> list[Tile]:
 def findings(data: Data) -> list[Block]:
     ranked = sorted(data["incidents"], key=lambda each: (-each["lost_gpu_hours"], -SEVERITIES.index(each["severity"])))
     # A failed GPU may have cost nothing yet, and must not sink out of sight for that.
-    in_full = ranked[:_MOST_IN_FULL] + [each for each in ranked[_MOST_IN_FULL:] if each["severity"] == "critical"][:8]
+    in_full = (
+        ranked[:_MOST_IN_FULL]
+        + [each for each in ranked[_MOST_IN_FULL:] if each["severity"] == "critical"][:_MOST_IN_FULL]
+    )
     blocks: list[Block] = [Paragraph(f"{_count(data)} {_largest_loss(data)}".strip())]
     blocks += [_finding(incident, data) for incident in in_full]
+    blocks += [Finding("advice", each["text"], _gain(each["gain_gpus"])) for each in data["advice"]]
     if rest := [incident for incident in ranked if incident not in in_full]:
         rows = [
             (clock(each["raised"]), each["severity"], written(each["lost_gpu_hours"], "number"), each["summary"])
@@ -67,7 +71,7 @@ def findings(data: Data) -> list[Block]:
         blocks.append(
             Table("Smaller incidents", ("Raised", "Severity", "GPU-hours lost", "What"), rows, (0, 1, 3), note)
         )
-    return blocks + [Finding("advice", each["text"], _gain(each["gain_gpus"])) for each in data["advice"]]
+    return blocks
 
 
 def at_the_time(data: Data) -> list[Block]:
@@ -132,7 +136,7 @@ def _finding(incident: Data, data: Data) -> Finding:
     began, ended = incident["began"], incident["ended"]
     length = spoken(max(seconds_of(ended or data["end"]) - seconds_of(began), 0))
     course = f"lasted {length}" if ended else f"was still going at the end, {length} later"
-    when = f"Began at {clock(began, data['start'] if data['start'][:10] == data['end'][:10] else None)} and {course}."
+    when = f"Began {clock(began, data['start'] if data['start'][:10] == data['end'][:10] else None)} and {course}."
     cost = f"{written(incident['lost_gpu_hours'], 'number')} GPU-hours lost" if incident["lost_gpu_hours"] else ""
     if cost and (price := data["costs"]["gpu_hour"]) is not None:
         cost += f", worth {written(price * incident['lost_gpu_hours'], 'money', data['costs']['currency'])}"

@@ -18,7 +18,7 @@ _METHOD = (
     "Every second of every GPU goes to one line of the ledger. Allocated time that was not useful work is counted as"
     " lost. No job reaches 100%: some waiting is the price of training on many GPUs.",
     "Incidents come from comparing the GPUs of a job with each other and with their own past, using only what was known"
-    " at each moment. Their costs are part of the ledger's losses, and do not come on top.",
+    " at each moment. Their costs lie within the ledger's losses, and two of them may overlap.",
 )
 _BLIND_SPOTS = (
     (("power_w",), "Energy: there are no power readings."),
