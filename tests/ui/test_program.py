@@ -84,7 +84,7 @@ def test_any_ending_closes_the_recording_and_the_agents(tmp_path, ending):
     nodes, path = Nodes(tmp_path), tmp_path / "night.synctop"
     with Pty("watch", "n1", "--via", nodes.via, "--record", path) as console:
         console.expect("No GPU on n1")
-        console.expect("CPU ")
+        console.expect("Memory used")
         if ending in signal.Signals.__members__:
             console.process.send_signal(signal.Signals[ending])
             assert console.finish() == 0

@@ -66,7 +66,7 @@ def test_a_machine_with_no_gpu_shows_its_host(watch):
     script = Script(20)
     host = script.node("laptop", state="up", collectors={"nvml": ["absent", "there is no NVIDIA driver"]})
     console = watch(script.run(20, {host: {"cpu_pct": 37, "host_mem_used_mib": 2048, "host_mem_total_mib": 8192}}))
-    for phrase in ("No GPU on laptop: there is no NVIDIA driver", "CPU 37%", "0-8.0 GiB", "synctop demo"):
+    for phrase in ("No GPU on laptop: there is no NVIDIA driver", "CPU", "37%", "0-8.0 GiB", "synctop demo"):
         assert phrase in console.text
     assert "storage" not in console.text
     assert all(every_screen(console))

@@ -101,7 +101,7 @@ def test_merged_rows_show_the_worst_node():
     session = simulated("slow-gpu", nodes=64, onset_s=60)
     text = Driver(session, (80, 24)).text
     assert f"▲ {straggler(session).nodes[0]}" in text
-    rows = re.findall(r" gpu\d+ +(?:\+(\d+))?", text.partition("Work by node")[2].partition("Incidents")[0])
+    rows = re.findall(r" gpu\d+ +(?:\+(\d+))?", text.partition("Work by node")[2].partition("Straggler")[0])
     assert sum(1 + int(hidden or 0) for hidden in rows) == 64
     session.close()
 

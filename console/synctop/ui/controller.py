@@ -183,7 +183,9 @@ class Controller:
         self.place = replace(self.place, metric=self.place.metric + 1)
 
     def zoom(self, by: int) -> None:
-        self._zoom_s = ZOOMS_S[max(0, min(ZOOMS_S.index(int(self.scene.zoom_s)) + by, len(ZOOMS_S) - 1))]
+        now_s = self.scene.zoom_s
+        further = [zoom_s for zoom_s in ZOOMS_S if (zoom_s - now_s) * by > 0]
+        self._zoom_s = min(further, key=lambda zoom_s: abs(zoom_s - now_s), default=now_s)
 
     def ask(self, name: str) -> None:
         """A note or a silence is for the incident that is under the cursor now, wherever that is by the answer."""

@@ -7,6 +7,7 @@ from synctop.history.history import History
 
 SLOWEST, FASTEST = 0.25, 256
 _LONGEST_TAIL_S = 900
+_SOME_WORK = 0.2
 
 
 @dataclass
@@ -37,8 +38,9 @@ def opening(history: History, span: tuple[float, float], step_s: float) -> tuple
     incidents = [incident for incident in history.incidents(span[1]) if incident.severity != "info"]
     worst = max(incidents, key=lambda i: (SEVERITIES.index(i.severity), i.lost_gpu_hours), default=None)
     moment = span[1] if worst is None or worst.ended is None else worst.ended - step_s
-    held = history.nodes("allocated", moment - _LONGEST_TAIL_S, moment)
-    times = held.times[(held.values > 0).any(axis=1)]
-    if len(times) and times[-1] < moment - 2 * step_s:
+    # In a hang nothing works, so there it is enough that GPUs are held.
+    held = history.nodes("allocated" if worst else "work", moment - _LONGEST_TAIL_S, moment)
+    times = held.times[(held.values > (0 if worst else _SOME_WORK)).any(axis=1)]
+    if len(times) and times[-1] < moment - step_s:
         moment = float(times[-1]) - 4 * step_s  # a job winds down before it lets go of its GPUs
     return max(moment, worst.raised if worst else span[0]), worst

@@ -1,5 +1,6 @@
 """One moment of the cluster, filtered and arranged the way that views ask for it."""
 
+import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ from synctop.text import natural_key
 from synctop.timeline.inventory import Member
 from synctop.ui.session import Session
 
-ZOOMS_S = (60, 120, 180, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
+ZOOMS_S = (60, 120, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
 _USUAL_ZOOM_S = 600
 _FEWEST_TICKS = 60
 _FEW_GPUS = 16
@@ -222,8 +223,8 @@ class Scene:
         """A short past is spread over the whole width."""
         usual_s = max(_USUAL_ZOOM_S, _FEWEST_TICKS * self.tick_s)
         span = self.history.span
-        wanted_s = min(span[1] - span[0] if span else 0, usual_s)
-        return next((zoom_s for zoom_s in ZOOMS_S if zoom_s >= wanted_s), ZOOMS_S[-1])
+        wanted_s = min(span[1] - span[0] if span else 0, usual_s, ZOOMS_S[-1])
+        return 60 * max(math.ceil(wanted_s / 60), 1)
 
 
 def losing_gpus(job: JobSummary) -> float | None:

@@ -47,7 +47,7 @@ def title(incident: Incident) -> str:
 
 
 def meaning(incident: Incident) -> str:
-    return f"{kind_name(incident)}: {KINDS[incident.kind][1]} {incident.summary} Enter shows the evidence."
+    return f"{kind_name(incident)}: {KINDS[incident.kind][1]} {incident.summary}. Enter shows the evidence."
 
 
 def lasted_s(scene: Scene, incident: Incident) -> float:

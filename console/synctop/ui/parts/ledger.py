@@ -47,7 +47,7 @@ def ledger_bar(look: Look, tally: Tally, width: int) -> list[Words]:
     return [(_texture(look, s, "▆") * count, SHARES[s].ink) for s, count in zip(states, cells, strict=True)]
 
 
-def draw_ledger(box: Box, tally: Tally, gpus: int) -> None:
+def draw_ledger(box: Box, tally: Tally, gpus: int, span: str) -> None:
     """Takes two lines off the top. Shares are of allocated time, so that "working" is the effective utilisation."""
     look = box.canvas.look
     box.say(*ledger_bar(look, tally, box.width))
@@ -58,7 +58,10 @@ def draw_ledger(box: Box, tally: Tally, gpus: int) -> None:
             phrases.append([sign, f" {name} {words.percent(share) if share >= 0.01 else '<1%'}"])
         elif state >= State.UNALLOCATED and tally[state] and (count := round(tally[state] / tally.total_s * gpus)):
             phrases.append([sign, f" {name}: {counted(count, 'GPU')}"])
-    box.top().flow(phrases, gap=2)
+    legend = box.top()
+    if sum(legend.measure(*phrase) + 2 for phrase in phrases) + len(span) <= legend.width:
+        legend.write((span, Ink.FAINT), align="right")
+    legend.flow(phrases, gap=2)
 
 
 def main_loss(tally: Tally) -> Words:

@@ -91,7 +91,7 @@ def meaning(scene: Scene, ref: Ref) -> str:
         text += f" It runs job {job.job}, and did useful work for {words.percent(work)} of the last minute,"
         text += f" as measured by {job.basis}."
     if incident := scene.blamed.get(ref.name):
-        text += f" {incident.summary}"
+        text += f" {incident.summary}."
     return text
 
 

@@ -21,7 +21,7 @@ _GROUP_NAMES = {_FREE: "free", _UNHEARD: "no data", _OTHERS: "others"}
 _SILENT, _BLAMED = 2, 3
 _NOISE = 0.03  # members this close count as equal, so that a row does not keep changing its face
 _TALLEST_ROW = 5
-_LONGEST_NAME = 16
+_SHORT_NAME, _LONGEST_NAME = 8, 16
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ class Labels:
         self._one_node = len(scene.nodes) == 1
         longest = min(_LONGEST_NAME, box.width // 6)
         self._group = min(max((box.measure(row.group) for row in rows), default=0), longest)
+        if self._group > _SHORT_NAME and len({row.group for row in rows}) == 1:
+            self._group = 0  # it would tell no rows apart, and cost the chart its width
         self._name = min(max((box.measure(self.name(row)) for row in rows), default=0), longest + 4)
         self._more = max((len(f"+{row.hides}") + 1 for row in rows if row.hides), default=0)
         self.width = self._group + 3 + self._name + self._more + 1

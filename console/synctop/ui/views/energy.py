@@ -167,9 +167,12 @@ def _columns(kind: str) -> list[Column[_Site]]:
         text = words.reading("temp_c", site.excess_c)
         return (f"▲ +{text}", Ink.WARNING) if site.excess_c >= _HOT_C else text
 
+    def name(site: _Site) -> str:
+        return site.ref.name.rpartition(":")[2] if site.ref.kind == "gpu" else site.ref.name
+
     column = Column[_Site]
     return [
-        column(words.capitalised(kind), lambda s: s.ref.name, lambda s: natural_key(s.ref.name), align="left"),
+        column(words.capitalised(kind), name, lambda s: natural_key(s.ref.name), align="left"),
         column("GPU power", lambda s: words.reading("power_w", s.power_w), lambda s: largest_first(s.power_w)),
         column("Working", lambda s: words.percent(s.work)),
         column("Hottest GPU", lambda s: words.reading("temp_c", s.hottest_c), lambda s: largest_first(s.hottest_c)),

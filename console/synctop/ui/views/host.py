@@ -1,5 +1,7 @@
 """A host's own readings."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from synctop.ui import words
@@ -24,23 +26,22 @@ _LANES = {
 _LEAST_LANE = 2
 
 
-def host_readings(scene: Scene, slot: int) -> list[list[Words]]:
-    values = ((metric.name, float(scene.host_reading(metric.name)[slot])) for metric in HOST_METRICS)
+def host_readings(scene: Scene, slot: int, but: Collection[str] = ()) -> list[list[Words]]:
+    values = ((m.name, float(scene.host_reading(m.name)[slot])) for m in HOST_METRICS if m.name not in but)
     return [
         [(f"{words.label(name)} ", Ink.FAINT), words.reading(name, value)] for name, value in values if value == value
     ]
 
 
 def draw_host(box: Box, scene: Scene, slot: int) -> None:
-    readings = host_readings(scene, slot)
-    if not readings:
+    if not host_readings(scene, slot):
         box.write(("Waiting for the first readings…" if scene.session.growing else "No host readings.", Ink.FAINT))
         return
-    box.flow(readings, most=3)
-    axis = lane_axis(box, scene, raw=True)
     names = [name for name in _LANES if words.is_known(scene.host_reading(name)[slot])]
-    lanes = []
-    for name in names[: max((box.height - 1) // _LEAST_LANE, 1)]:
+    names = names[: max((box.height - 3) // _LEAST_LANE, 1)]
+    box.flow(host_readings(scene, slot, but=names), most=2)
+    axis, lanes = lane_axis(box, scene, raw=True), []
+    for name in names:
         size = np.nan_to_num(scene.host_reading("host_mem_total_mib")[slot]) if name == "host_mem_used_mib" else 0
         values = axis.nodes(name, np.array([slot]))[:, 0]
         lanes.append(Lane(words.capitalised(words.label(name)), name, values, _LANES[name], float(size)))

@@ -1,6 +1,7 @@
 """Jobs by waste, and one job's course."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -72,7 +73,8 @@ def _meaning(job: JobSummary) -> str:
     return (
         f"Job {job.job} reports {words.percent(job.now.reported_util)} busy, and really works"
         f" {words.percent(job.now.effective_util)} of the time, as measured by {job.basis}. Losing is the rest,"
-        f" counted in whole GPUs. Pace is its fabric traffic against its own best.{inferred}"
+        f" counted in whole GPUs. Pace is its fabric traffic against its own best. Above the lanes, C is a"
+        f" checkpoint, R a restart and S a start.{inferred}"
     )
 
 
@@ -94,12 +96,11 @@ def _draw_job(box: Box, scene: Scene, job: JobSummary, page: Page | None) -> Non
         box.flow(_facts(job), most=3 if roomy else 2)
         box.top(roomy)
     if box.height >= 11:
-        spent = box.top(2)
-        beside_labels(spent, f"Last {words.duration(job.recent.total_s / max(len(job.gpu_slots), 1))}")
-        draw_ledger(spent, job.recent, len(job.gpu_slots))
+        gpus = max(len(job.gpu_slots), 1)
+        draw_ledger(box, job.recent, gpus, f"last {words.duration(job.recent.total_s / gpus)}")
         box.top(roomy)
     axis = lane_axis(box, scene)
-    _draw_marks(beside_labels(box.top(), "Events"), axis, job)
+    _draw_marks(box.top(), axis, job)
     draw_lanes(box, axis, scene.remember(("job", job.job, axis.columns), lambda: _lanes(axis, job)))
 
 
@@ -121,15 +122,14 @@ def _facts(job: JobSummary) -> list[list[Words]]:
 
 
 def _draw_marks(line: Box, axis: Axis, job: JobSummary) -> None:
-    free_from = 0
-    for interruption in job.interruptions:
-        if 0 <= (column := axis.column(interruption.began)) < axis.columns:
-            letter, ink = _MARKS[interruption.kind]
-            # A later mark writes over the tail of this word, so crowded ones shrink to their letters.
-            text = letter + interruption.kind[1:] if column + len(interruption.kind) <= axis.columns else letter
-            line.part(x=column, width=max(free_from - column, 0)).write(" " * max(free_from - column, 0))
-            free_from = column + line.part(x=column).write((text, ink))
-    if not free_from:
+    """In words where there is room for all of them, and otherwise by their first letters."""
+    marks = {axis.column(each.began): each.kind for each in job.interruptions if axis.column(each.began) >= 0}
+    line = beside_labels(line, "Checkpoints" if set(marks.values()) == {"checkpoint"} else "Events")
+    crowded = any(after - column <= len(marks[column]) for column, after in pairwise(sorted(marks)))
+    for column, kind in marks.items():
+        short = crowded or column + len(kind) > axis.columns
+        line.part(x=column).write((_MARKS[kind][0] if short else kind.capitalize(), _MARKS[kind][1]))
+    if not marks:
         line.write(("no checkpoint or restart in this span", Ink.FAINT))
 
 
@@ -146,9 +146,14 @@ def _lanes(axis: Axis, job: JobSummary) -> list[Lane]:
         links = mean_along(axis.gpus("nvlink_tx_mib_s", job.gpu_slots), 1) * len(job.gpu_slots)
         if np.any(known(links)):
             fabric = Lane("NVLink out", "nvlink_tx_mib_s", links, Ink.FABRIC)
-    return [
+    lanes = [
         Lane("Compute", "work", mean_along(work, 1)),
         Lane("Storage read", "storage_read_mib_s", total("storage_read_mib_s"), Ink.STORAGE),
         Lane("Storage write", "storage_write_mib_s", total("storage_write_mib_s"), Ink.STORAGE),
         fabric,
     ]
+    if few and not any(known(lane.values).size for lane in lanes[1:]):
+        lanes.insert(
+            1, Lane("Reported busy", "util_pct", mean_along(axis.gpus("util_pct", job.gpu_slots), 1), Ink.FABRIC)
+        )
+    return lanes

@@ -37,7 +37,7 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
         notes = [[(f"{count:,} {condition}", Ink.FAINT)] for condition, count in conditions.items()]
         box.heading(f"{counted(len(scene.nodes), 'node')}, troubled ones first", *notes)
         slots = sorted(scene.nodes.tolist(), key=lambda slot: _urgency(scene, slot))
-        table = split_for_detail(box, len(slots)) if box.height >= 30 else box.top(box.height)
+        table = split_for_detail(box, len(slots)) if box.height >= min(len(slots) + 16, 30) else box.top(box.height)
         slot = draw_table(table, page, _columns(scene), slots, lambda slot: Ref("node", nodes[slot].node))
         page.hints = [("Enter", "open"), ("←→", "sort")]
         page.meaning = members.meaning(scene, Ref("node", nodes[slot].node))

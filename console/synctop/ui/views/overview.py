@@ -34,7 +34,7 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
     gauges = None
     if scene.diagnosis:
         _draw_figures(box, scene, scene.diagnosis)
-        draw_ledger(box, scene.diagnosis.now, len(scene.inventory.gpus))
+        draw_ledger(box, scene.diagnosis.now, len(scene.inventory.gpus), "last minute")
         box.top(roomy)
         gauges = box.top(3 if roomy and box.width >= 140 else 2)
         box.top(roomy)
@@ -42,7 +42,9 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
         panel = box.right(min(box.width // 3, 72), 3)
     else:
         spare = box.height - 2 - (len(scene.gpus) if scene.by_gpu else len(scene.nodes))
-        panel = box.bottom(min(len(listed) + 1, max(spare, box.height // 4, 2)) if listed else 0)
+        panel = box.bottom(
+            min(len(listed) + 1, max(spare, box.height // 4 if len(listed) > 1 else 0, 1)) if listed else 0
+        )
 
     room = box.height - 2
     badness = 1 - scene.allocated_work if scene.by_gpu else scene.node_loss
@@ -118,7 +120,7 @@ def _draw_figures(box: Box, scene: Scene, diagnosis: Diagnosis) -> None:
         [(words.reading("power_w", float(power.sum()) if power.size else np.nan), Ink.STRONG)],
     ]
     if diagnosis.basis:
-        figures.append([(f"over the last minute; work is measured by {diagnosis.basis}", Ink.FAINT)])
+        figures.append([(f"work is measured by {diagnosis.basis}", Ink.FAINT)])
     box.flow(figures)
 
 
@@ -129,7 +131,8 @@ def _draw_course(box: Box, axis: Axis) -> None:
 
 def _draw_incidents(box: Box, scene: Scene, listed: list[Incident], selected: Ref | None, beside: bool) -> None:
     count = len(scene.open_incidents)
-    box.heading("Incidents", [(f"{count} open" if count else "none open", Ink.FAINT)])
+    if box.height > 1:
+        box.heading("Incidents", [(f"{count} open" if count else "none open", Ink.FAINT)])
     refs = [Ref.of(incident) for incident in listed]
     cursor = refs.index(selected) if selected in refs else 0
     cards = beside and cursor < max(box.height // 9, 1)

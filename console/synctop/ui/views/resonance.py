@@ -227,7 +227,9 @@ def _findings(scene: Scene, signals: _Signals, waves: list[Wave]) -> list[str]:
     for shared in signals.shared[:5]:
         columns = shared.columns[shared.columns < len(jobs_of)]
         jobs = [job.job for index in np.unique(jobs_of[columns]).tolist() if (job := scene.job_at(index))]
-        who = counted(len(columns), "GPU" if by_gpu else "node") + f" of job {listed(jobs, 3)}" * bool(jobs)
+        who = counted(
+            len(columns), "GPU" if by_gpu else "node"
+        ) + f" of job{'s' * (len(jobs) > 1)} {listed(jobs, 3)}" * bool(jobs)
         swing = words.reading(metric, shared.amplitude)
         findings.append(f"{who} swing together every {_period(shared.period_s)}, by ±{swing}.")
     return findings or ["No wave, and no rhythm that is shared, in this span."]

@@ -20,6 +20,7 @@ from synctop.ui.parts.ledger import SHARES
 from synctop.ui.place import Page, Ref, window
 from synctop.ui.scene import Scene
 from synctop.ui.theme import BLOCKS, DOWN, MISSING, STALE, Ink, Span
+from synctop.ui.views.node import draw_node
 
 _LAYERS = {
     "scheduler": ("Scheduler", "the share of allocated time that is neither idle nor starting"),
@@ -51,6 +52,7 @@ _MOST_CULPRITS = 256
 _WORDS = {"d": "data", "s": "sync", "c": "saving", "r": "start", "t": "capped", "i": "idle", "!": "cause"}
 _LONGEST_NAME = 14
 _TALL_CELL = 3
+_LEAST_DETAIL = 20
 
 
 class _Scale(NamedTuple):
@@ -106,7 +108,10 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
         readout.write(page.meaning)
     elif selected:
         page.meaning = members.meaning(scene, selected)
-        readout.flow(_readout(scene, selected.name), gap=2)
+        if box.height - extent >= _LEAST_DETAIL:
+            draw_node(box.part(y=extent + 1), scene, scene.node_slots[selected.name], None)
+        else:
+            readout.flow(_readout(scene, selected.name), gap=2)
     page.hints = [("←→↑↓", "move"), ("Enter", "open the node")]
 
 
@@ -118,7 +123,7 @@ def _legend(scene: Scene) -> list[list[Words]]:
     entries = [(_SIGNS[state], counts[state], share.name) for state, share in SHARES.items()]
     entries.insert(1, (_SLOWED, slowed, "slowed"))
     legend: list[list[Words]] = [[sign, f" {count:,} {name}"] for sign, count, name in entries if count]
-    return [*legend, [_CULPRIT, " cause"]]
+    return [*legend, [_CULPRIT, " cause"]] if _WORST_FIRST.index(_CULPRIT) in _ranks(scene) else legend
 
 
 def _readout(scene: Scene, name: str) -> list[list[Words]]:
