@@ -103,9 +103,10 @@ def test_a_node_that_cannot_be_reached_is_unknown_without_waiting_it_out(run):
     [
         (lambda driver: None, 0, "OK - no hardware fault seen in 2 GPUs on 1 node"),
         (lambda driver: driver.set(1, error=GPU_IS_LOST), 2, "CRITICAL - gpu_fault"),
+        (lambda driver: driver.set(1, remap_failed=1), 2, "CRITICAL - gpu_fault"),
         (lambda driver: driver.fail("nvmlInitWithFlags", VERSION_MISMATCH), 3, "UNKNOWN - no data from"),
     ],
-    ids=["healthy", "lost GPU", "mismatched driver"],
+    ids=["healthy", "lost GPU", "failed remap", "mismatched driver"],
 )
 def test_this_machines_hardware_is_judged_as_soon_as_it_is_seen(tmp_path, monkeypatch, run, spoil, status, words):
     driver = Driver(tmp_path, gpus=2)

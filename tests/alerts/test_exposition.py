@@ -20,7 +20,10 @@ SETUP = Setup("checkpoints", nodes=4, duration_s=900)
 
 def figures_of(setup, since=0):
     made = [Figures()]
-    listener = lambda step, analyser: made.append(made.pop().after(step, analyser, since))  # noqa: E731
+
+    def listener(step, analyser):
+        made[0] = made[0].after(step, analyser, since)
+
     Engine(Simulation(setup), load_settings(), listeners=[listener]).run()
     return made[0]
 

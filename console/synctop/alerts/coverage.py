@@ -17,8 +17,7 @@ class Coverage:
     def __init__(self) -> None:
         self._registry = Registry({})
         self._recent_s: float = _RECENT_S
-        self._first: Floats = np.zeros(0)  # by node: when a GPU of it first gave a reading, or NaN
-        self._last: Floats = np.zeros(0)
+        self._last: Floats = np.zeros(0)  # by node: when a GPU of it last gave a reading, or NaN
         self._end = -np.inf
 
     @property
@@ -41,9 +40,9 @@ class Coverage:
         return bool(np.isfinite(self._last).any())
 
     def is_settled(self) -> bool:
-        """Every node has given two samples or failed, so a look at standing faults need wait no longer."""
+        """Every node has given a sample or failed, so a look at standing faults need wait no longer."""
         nodes = self.inventory.nodes
-        sampled = widened(self._last > self._first, len(nodes), False)
+        sampled = np.isfinite(widened(self._last, len(nodes)))
         return bool(nodes) and all(sampled[slot] or _trouble(node) for slot, node in enumerate(nodes))
 
     def is_hopeless(self) -> bool:
@@ -72,8 +71,7 @@ class Coverage:
         has_reading = np.logical_or.reduce([column != MISSING for column in batch.columns.values()])
         node_of = inventory.node_of_gpu if batch.kind is Kind.GPU else np.array([m.node_slot for m in inventory.migs])
         nodes, times = node_of[self._registry.slots(batch.ids[has_reading])], batch.times_ms[has_reading] / 1000
-        self._first, self._last = (widened(known, len(inventory.nodes)) for known in (self._first, self._last))
-        np.fmin.at(self._first, nodes, times)
+        self._last = widened(self._last, len(inventory.nodes))
         np.fmax.at(self._last, nodes, times)
 
 

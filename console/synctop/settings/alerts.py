@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from synctop.analysis.results import IncidentKind, Severity
+from synctop.kinds import IncidentKind, Severity
 from synctop.settings.base import Seconds, Section
 
 Count = Annotated[int, Field(ge=0, strict=True)]

@@ -15,8 +15,8 @@ from synctop.times import parse_duration
 
 DEFAULT_S = 90  # long enough for a hang to show
 # Together with Python's own start, these keep --hardware within 5 s.
-HARDWARE_S = 3.3
-HARDWARE_PATIENCE_S = 1.0
+HARDWARE_S = 3.0
+HARDWARE_PATIENCE_S = 0.8
 PATIENCE_S = 30
 
 _TARGET = re.compile(r"local$|@|slurm:|k8s:|[a-z+]+://")
