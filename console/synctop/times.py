@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo
 from synctop.errors import UserError
 
 _UNIT_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*(ms|s|m|h|d|$)\s*")
+_PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(ms|s|m|h|d|$) ?")
 _LONGEST_S = 3660 * 86400
 
 
 def parse_duration(text: str) -> float:
     """Seconds in a duration such as 90, 30s, 5m or 1h30m."""
     cleaned = text.strip().lower()
-    if not cleaned or _PART.sub("", cleaned):
+    if not re.fullmatch(f"(?:{_PART.pattern})+", cleaned):
         raise UserError(f"{text!r} is not a duration: write it like 90, 30s, 5m or 2h")
     seconds: float = sum(float(number) * _UNIT_S[unit or "s"] for number, unit in _PART.findall(cleaned))
     if seconds > _LONGEST_S:

@@ -85,7 +85,10 @@ def _shrink(jobs: Sequence[JobSummary]) -> Iterator[Advice]:
     for job in jobs:
         if 0 < job.unused_gpus < len(job.gpu_slots) and not job.inferred:
             held = len(job.gpu_slots)
-            text = f"Ask for {counted(held - job.unused_gpus, 'GPU')} in place of {held} for job {job.job}: it leaves the rest idle."
+            text = (
+                f"Ask for {counted(held - job.unused_gpus, 'GPU')} in place of {held} for job {job.job}: "
+                "it leaves the rest idle."
+            )
             yield Advice("shrink", text, float(job.unused_gpus))
 
 
@@ -99,5 +102,8 @@ def _repeat_offenders(incidents: Sequence[Incident]) -> Iterator[Advice]:
                 incident.began for incident in own
             )
             kinds = listed(sorted({incident.kind.replace("_", " ") for incident in own}))
-            text = f"Drain and test {node}: it was at fault {count} times in {spoken(span_s)} ({kinds}), which cost {lost:.1f} GPU-hours."
+            text = (
+                f"Drain and test {node}: it was at fault {count} times in {spoken(span_s)} ({kinds}), "
+                f"which cost {lost:.1f} GPU-hours."
+            )
             yield Advice("repeat_offender", text, lost * 3600 / max(span_s, 3600))

@@ -50,7 +50,7 @@ class Allocation:
         self.just_seen = self.reports = empty
         self._gpus: tuple[Member, ...] = ()
         self._nodes: tuple[Member, ...] = ()
-        self._scheduled = self._gone = empty
+        self._scheduled = self._gone = self._gpu_gone = empty
         self._least_mib: Floats = np.zeros(0, np.float32)
         self._released_s = self._least_mib
         self._ever_busy = empty
@@ -63,7 +63,7 @@ class Allocation:
         self.reports = reports
         self.just_seen = reports & ~widened(self.seen, count, False)
         self.seen = widened(self.seen, count, False) | reports
-        self.watched = self.seen & ~self._gone[node_of]
+        self.watched = self.seen & ~self._gone[node_of] & ~self._gpu_gone
         self._least_mib = np.fmin(widened(self._least_mib, count), np.fmin.reduce(gpu["mem_used_mib"], 0))
 
         busy = activity.mean_busy > 0.05
@@ -104,4 +104,5 @@ class Allocation:
             self.owners, self.version = owners, self.version + 1
             self.named = np.array([owner.job is not None for owner in owners], bool)
             self._has_process = np.array([owner.has_process for owner in owners], bool)
+        self._gpu_gone = np.array([gpu.attributes.get("state") == "gone" for gpu in inventory.gpus], bool)
         self._gpus = inventory.gpus

@@ -39,7 +39,9 @@ class Heat:
         temp_c, power_w = trends.temp_c.last(1)[0], trends.power_w.last(1)[0]
         least_load, most_load = self._loads(ratio(power_w, limit_w), by_node, jobs)
         self._watched_s = widened(self._watched_s, count, 0) + (temp_c == temp_c) * np.float32(trends.row_s)
-        settled = np.where(self._watched_s > _SETTLE_S, temp_c, np.nan)
+        # A temperature may be read at the bottom of a dip that a mean of power hardly shows, or at a spike.
+        settled = np.where(self._watched_s > _SETTLE_S, np.maximum.reduce(trends.temp_c.last(3)), np.nan)
+        temp_c = np.minimum.reduce(trends.temp_c.last(2))
         self._temp_c.append(settled)
         self._base_c.append(settled - least_load)
 

@@ -94,9 +94,11 @@ class Levels:
         wait, top = (self._wait_w, self.power.top) if basis == POWER else (self._wait_sm, self._top_sm)
         return (readings - wait) / max(top - wait, 1)
 
-    def raise_top(self, sm_pct: float, power_w: float) -> None:
-        """A rank that never waits shows the computing level of a job that has never been seen healthy."""
-        self.sm.top, self.power.top = float(np.fmax(self.sm.top, sm_pct)), float(np.fmax(self.power.top, power_w))
+    def allow_for(self, slowdown: float, sm_pct: float, power_w: float) -> None:
+        """A job that has never been seen healthy: its waiting ranks' readings fall short of computing by this much."""
+        for level, wait, reading in ((self.sm, self._wait_sm, sm_pct), (self.power, self._wait_w, power_w)):
+            level.top = float(np.fmax(level.top, wait + (reading - wait) / max(1 - slowdown, 0.2)))
+        self.sm.top = min(self.sm.top, 100) if self.sm.top == self.sm.top else math.nan
 
     @property
     def _wait_sm(self) -> float:

@@ -1,9 +1,12 @@
 """How much a fault costs a job, against the job's own past where it has a healthy one."""
 
-from synctop.analysis.job import Job
+import numpy as np
+
+from synctop.analysis.job import Job, Phase
 from synctop.analysis.scene import Scene
 from synctop.arrays import mean
 
+_NOW_S = 20
 _TELLING_FALL = 0.05
 _HEALTHY_WORK = 0.9  # what a job is taken to reach if it has never been seen healthy
 
@@ -14,8 +17,10 @@ def measured_slowdown(job: Job) -> float | None:
     return fall if fall >= _TELLING_FALL else None
 
 
-def work_now(scene: Scene, job: Job, seconds: float = 30) -> float:
-    return mean(scene.recent.work.last(scene.recent.steps(seconds))[:, job.slots])
+def work_now(scene: Scene, job: Job) -> float:
+    """Over its last few steps, leaving out routine pauses."""
+    steps = [step for step in job.latest(scene.recent.steps(_NOW_S)) if step.phase is not Phase.CHECKPOINT]
+    return mean(np.array([step.work for step in steps or job.latest(1)]))
 
 
 def gpus_lost(scene: Scene, job: Job) -> float:

@@ -22,6 +22,7 @@ _WORKING = 0.3
 _ASSUMED_WORK = 0.8  # until the job has shown its own
 _STALL_S = 10  # a shorter pause is part of stepping
 _UNUSED_AFTER_S = 30
+_SURELY_ACTIVE_S = 20
 _START_S = 600  # a job that does nothing at all for longer is idle, not starting
 _SATURATED_CPU = 0.9
 _BURST_MIB_S = 100
@@ -102,15 +103,18 @@ class Measurer:
             gpu.changes("util_pct", ranks) / 100,
             gpu.changes("power_w", ranks) / np.maximum(scale_w, 1),
             job.ranks_by_node,
-            max(median(self.activity.mean_busy[ranks]), highest(self.activity.mean_busy[ranks]) * (len(ranks) == 2)),
+            self.activity.mean_busy[ranks],
             traffic,
             self.frame.duration_s,
+            job.phase is Phase.STEPPING,
         )
 
     def _on_its_own(self, job: Job, busy: float) -> Phase:
         job.pauses.abandon()
-        working = highest(self.activity.mean_busy[job.slots]) > 0.1
-        return Phase.STARTING if self._is_starting(job, busy, working) else Phase.STEPPING
+        active = highest(self.activity.mean_busy[job.slots]) > 0.1
+        return (
+            Phase.STARTING if self._is_starting(job, busy, active, active and len(job.slots) == 1) else Phase.STEPPING
+        )
 
     def _in_lockstep(self, job: Job, traffic: Floats, pressure: float) -> tuple[Phase, float, bool]:
         signals = self._signals(job, traffic)
@@ -119,7 +123,8 @@ class Measurer:
         typical = row_quantiles(work, 0.49) if job.levels.spinning else mean_along(work, 1)
         attended = highest(mean_along(work)) > _WORKING
         self.sheet.waits[job.ranks] = True
-        if self._is_starting(job, mean(signals.busy), mean(typical) > _WORKING * (0.3 + 0.7 * job.levels.heavy)):
+        active = mean(typical) > 0.1 and not job.levels.spinning
+        if self._is_starting(job, mean(signals.busy), active, job.levels.heavy and mean(typical) > _WORKING):
             job.pauses.abandon()
             phase = Phase.STARTING
         else:
@@ -158,16 +163,21 @@ class Measurer:
             work[np.isnan(busy)] = np.nan
         return work
 
-    def _is_starting(self, job: Job, busy: float, working: bool) -> bool:
+    def _is_starting(self, job: Job, busy: float, active: bool, working: bool) -> bool:
+        """Ranks that begin to spin are active too, so without plain work it takes a while to be sure."""
         frame = self.frame
+        job.active_s = job.active_s + frame.duration_s if active else max(job.active_s - frame.duration_s / 2, 0)
+        working |= active and job.active_s >= max(_SURELY_ACTIVE_S, 3 * frame.duration_s)
         memory = (median if job.lockstep else highest)(frame.gpu["mem_used_mib"][-1, job.ranks])
         was = job.restarts.current
         job.restarts.update(frame.start, frame.time, memory, busy, working)
         start = job.restarts.current
         if start is None:
             return False
-        if start is not was and not start.first and job.pauses.current:
-            start.began = max(job.pauses.current.began, frame.start - _STALL_S)
+        if start is not was:
+            job.active_s = 0
+            if job.pauses.current:
+                start.began = max(job.pauses.current.began, frame.start - _STALL_S)
         waited_s = frame.time - start.began
         given_up = waited_s >= (_START_S if start.loading else PROVISIONAL_S) and busy < IDLE_BELOW
         self.sheet.paused[:, job.slots] = self.sheet.waits[job.slots] = True
@@ -209,8 +219,14 @@ class Measurer:
 
     def _is_starved(self, job: Job, phase: Phase, work: float, busy: float, pressure: float, cpu: float) -> bool:
         limits = self.thresholds.data_starvation
-        if phase not in (Phase.STEPPING, Phase.STALLED):
+        if phase not in (Phase.STEPPING, Phase.STALLED) or job.pauses.wrote:
             return False
+        # Utilisation is a point reading, which may miss the stops of one step.
+        busy = (
+            min([busy, *(step.busy + limits.wait / 2 for step in job.latest(2) if step.starved)])
+            if pressure >= limits.io_pressure
+            else busy
+        )
         stops = busy < 1 - limits.wait or (work < (1 - limits.wait) * job.usual_work.value and busy < 0.995)
         if pressure >= limits.io_pressure or cpu >= _SATURATED_CPU:
             return stops

@@ -17,6 +17,8 @@ _FEWEST_ALIASED_SAMPLES, _FEWEST_STANDING_SAMPLES = 5, 12
 _SLOWED = 0.93
 _USUAL_MEMORY_S = 600
 _SAME_MEMORY = 0.03
+_PROOF_WINDOWS = 5  # after this many windows with no outlier, a job has a healthy past
+_BOARD_SPREAD = 0.1  # healthy GPUs of one model differ by up to this in their readings
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +128,14 @@ class Leads:
             outlier = _confirm(
                 scene, job, heights if aliased else heights[-short:], self._suspects, rows[0], limits.lead / 2
             )
-        if outlier is None and len(rows) == long and highest(now) * (1 - limits.standing_lead / 2) >= 1:
+        unproven = slowed or self._seen_s < _PROOF_WINDOWS * limits.standing_s
+        if outlier is None and unproven and len(rows) == long and highest(now) * (1 - limits.standing_lead / 2) >= 1:
             ahead = _leads(job, mean_along(heights), aliased) * (1 - limits.standing_lead) >= 1
-            if _is_lone(job, ahead) and _alike_in_memory(scene, job, ahead):
+            if (
+                _is_lone(job, ahead)
+                and _beyond_spread(readings.last()[rows][:, job.ranks], ahead)
+                and _alike_in_memory(scene, job, ahead)
+            ):
                 outlier = _confirm(scene, job, heights, ahead, rows[0], limits.standing_lead)
                 self._seen_s *= outlier is None or slowed  # its past, too, was that of a straggler
         if outlier:
@@ -158,6 +165,9 @@ def _confirm(scene: Scene, job: Job, heights: Floats, ahead: Mask, first_row: in
     ahead = ahead & (means >= 0.9 * highest(means[ahead]))
     own, others = mean(means[ahead]), mean(means[~ahead])
     steady = np.count_nonzero(heights[:, ahead] > (own + others) / 2) >= 0.7 * heights[:, ahead].size
+    if not (job.basis == POWER and job.evidence.aliased):
+        gaps = mean_along(heights[:, ahead], 1) - mean_along(heights[:, ~ahead], 1)
+        steady &= np.count_nonzero(gaps > lead * own / 2) >= _MOSTLY * len(gaps)
     few = len(np.unique(job.ranks_by_node.labels[ahead])) == 1
     if (
         not (few and steady and own >= 0.7 and others <= (1 - lead) * own)
@@ -177,6 +187,16 @@ def _is_lone(job: Job, ahead: Mask) -> bool:
     count = np.count_nonzero(ahead)
     return (count == 1 and len(ahead) >= 4) or (
         count > 1 and len(job.rank_nodes) >= 4 and count == job.ranks_by_node.sizes.max()
+    )
+
+
+def _beyond_spread(readings: Floats, ahead: Mask) -> bool:
+    """On a small GPU, computing draws little more than waiting, and a board's own variation can pass for a lead."""
+    means = mean_along(readings)
+    own = mean(means[ahead])
+    return (
+        median(means[~ahead]) < (1 - _BOARD_SPREAD) * own
+        and quantile(means[~ahead], 0.75) < (1 - _BOARD_SPREAD / 2) * own
     )
 
 

@@ -11,7 +11,10 @@ from synctop.arrays import Floats, Mask, ratio, zero_filled
 
 PROVISIONAL_S = 120
 _STOPPED = 0.3  # of its usual work, and of its usual traffic
-_DIPPED = 0.7  # enough while it writes, since a short checkpoint may fill only part of a tick
+_DIPPED, _DIPPED_IN_A_LONG_TICK = (
+    0.7,
+    0.85,
+)  # enough while it writes, since a short checkpoint may fill only part of a tick
 _WRITE_TAIL_S = 20  # a pause that outlasts its writes by more than this is no longer their doing
 _SHORTEST_SAVE_S = 3
 
@@ -70,23 +73,26 @@ class Pauses:
     checkpoints: deque[Interruption] = field(default_factory=lambda: deque(maxlen=40))
     probable: bool = False  # checkpoints are told from the GPUs alone
     longest_spin_s: float = 0.0  # of the unexplained pauses from which the job came back
+    wrote: bool = False  # a burst of writes, in the last step
     checkpoint_ended: float = -math.inf
     _usual_write_mib_s: float = math.inf
     _saver: tuple[int, Interruption | None] | None = None
 
     def update(self, signs: PauseSigns) -> tuple[Mask, list[Pause]]:
         """Which ticks were paused, and the pauses that they belong to."""
-        paused, touched = np.zeros(len(signs.work), bool), []
+        paused, touched, self.wrote = np.zeros(len(signs.work), bool), [], False
+        dipped = _DIPPED if signs.tick_s <= 2 else _DIPPED_IN_A_LONG_TICK
         for tick, (work, traffic, write) in enumerate(zip(signs.work, signs.traffic, signs.write_mib_s, strict=True)):
             if work != work:
                 continue
             start = signs.start + tick * signs.tick_s
             writing = write > max(self.write_mib_s, 4 * min(self._usual_write_mib_s, write))
             writing |= write > self.write_mib_s and work < _STOPPED and self._usual_write_mib_s == math.inf
+            self.wrote |= writing
             if write == write and work >= _STOPPED:
                 # It follows the floor, so a job that always writes is not always checkpointing.
                 self._usual_write_mib_s = min(write, (self._usual_write_mib_s + 0.2) * 1.01**signs.tick_s)
-            if (work < _STOPPED and not traffic > _STOPPED) or (writing and work < _DIPPED):
+            if (work < _STOPPED and not traffic > _STOPPED) or (writing and work < dipped):
                 paused[tick] = True
                 pause = self._extend(signs, tick, start, writing)
                 if write != write:

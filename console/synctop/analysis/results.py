@@ -10,28 +10,11 @@ from typing import Any, Literal
 
 from synctop.analysis.tally import Tally
 from synctop.arrays import Floats, Ints
+from synctop.kinds import SEVERITIES as SEVERITIES
+from synctop.kinds import IncidentKind as IncidentKind
+from synctop.kinds import Severity as Severity
 from synctop.timeline.inventory import Inventory
 from synctop.times import rfc3339
-
-Severity = Literal["info", "warning", "critical"]
-SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
-
-IncidentKind = Literal[
-    "gpu_fault",
-    "node_silent",
-    "fabric_fault",
-    "restart_loop",
-    "hang",
-    "straggler",
-    "storage_wave",
-    "checkpoint_stall",
-    "data_starvation",
-    "hidden_idle",
-    "cooling",
-    "drift",
-    "imbalance",
-    "power_swing",
-]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,36 +1,77 @@
 """The entry point: it lists the commands, and turns errors into one line and an exit code."""
 
 import os
-import pkgutil
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from synctop import __version__
-from synctop.cli import commands
+from synctop.cli.commands import (
+    agent,
+    check,
+    compare,
+    demo,
+    doctor,
+    export,
+    import_,
+    info,
+    mark,
+    record,
+    replay,
+    report,
+    scaling,
+    serve,
+    silence,
+    watch,
+)
 from synctop.cli.output import notice
 from synctop.errors import UserError
 
+_COMMANDS = (
+    demo,
+    watch,
+    record,
+    replay,
+    report,
+    compare,
+    scaling,
+    import_,
+    export,
+    info,
+    check,
+    serve,
+    silence,
+    mark,
+    agent,
+    doctor,
+)
+_OWN_OPTIONS = ("--help", "--version", "--install-completion", "--show-completion")
+
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
-for found in pkgutil.iter_modules(commands.__path__):
-    app.command(found.name.rstrip("_"))(import_module(f"synctop.cli.commands.{found.name}").command)
+for module in _COMMANDS:
+    app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
 
 
 @app.callback(invoke_without_command=True)
 def root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
-    """top for a GPU training cluster. With no command, it watches this machine."""
+    """top for a GPU training cluster. With no command, it watches this machine.
+
+    Example: synctop demo
+    """
     if version:
         print(f"synctop {__version__}")
         raise typer.Exit
 
 
 def main() -> None:
+    words = sys.argv[1:]
+    if not words or (words[0].startswith("--") and words[0] not in _OWN_OPTIONS):
+        words = ["watch", "local", *words]
     # To a monitoring system 2 means critical, so `check` reports bad usage as 3, unknown.
-    bad_usage = 3 if sys.argv[1:2] == ["check"] else 2
+    bad_usage = 3 if words[0] == "check" else 2
     try:
-        sys.exit(app(prog_name="synctop", standalone_mode=False))
+        sys.exit(app(words, prog_name="synctop", standalone_mode=False))
     except UserError as error:
         notice(str(error))
     except BrokenPipeError:

@@ -2,11 +2,24 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from synctop.errors import UserError
+from synctop.hostlist import expand
 from synctop.settings.alerts import Alerts
 from synctop.settings.base import Amount, Seconds, Section, Share
 from synctop.settings.thresholds import Thresholds
+
+
+def _checked_hostlist(text: str) -> str:
+    try:
+        expand(text)
+    except UserError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
+Hostlist = Annotated[str, AfterValidator(_checked_hostlist)]
 
 
 class Cluster(Section):
@@ -36,8 +49,8 @@ class Goals(Section):
 
 class Settings(Section):
     clusters: dict[str, Cluster]
-    racks: dict[str, str]
-    partitions: dict[str, str]
+    racks: dict[str, Hostlist]
+    partitions: dict[str, Hostlist]
     recording: Recording
     costs: Costs
     goals: Goals

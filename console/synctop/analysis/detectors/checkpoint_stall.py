@@ -42,7 +42,8 @@ def _too_frequent(scene: Scene, job: Job) -> Finding | None:
             f"It pauses every {spoken(period_s)} for {spoken(sum(lost) / cycles)}, over {cycles} whole cycles",
             *_basis(job),
         ),
-        advice=f"Save asynchronously, or no more often than every {spoken(20 * sum(lost) / cycles)}, which would cost 5%.",
+        advice=f"Save asynchronously, or no more often than every {spoken(20 * sum(lost) / cycles)}, "
+        "which would cost 5%.",
         cause="frequent",
         job=job,
         victims=(job,),

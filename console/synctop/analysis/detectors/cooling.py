@@ -82,7 +82,8 @@ def _finding(scene: Scene, rack: str | None, nodes: Ints, excess_c: float) -> Fi
             f"The middle one is at {median(scene.trends.temp_c.last(1)[0, gpus]):.0f} °C"
             + (f"; it was at {median(scene.heat.reference_c[gpus]):.0f} °C" if rose else ""),
         ),
-        advice=f"Check the inlet air or coolant of {f'rack {rack}' if rack else 'these nodes'} now, before the GPUs throttle."
+        advice=f"Check the inlet air or coolant of {f'rack {rack}' if rack else 'these nodes'} now, "
+        "before the GPUs throttle."
         if several
         else f"Check the fans and airflow of {names} now, before its GPUs throttle.",
         nodes=nodes,

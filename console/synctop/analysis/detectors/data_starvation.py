@@ -44,8 +44,9 @@ def _examine(scene: Scene, job: Job) -> Iterator[Finding]:
             return
     steps = _window(scene, job, limits.unexplained_s)
     if steps and all(step.phase is Phase.STEPPING for step in steps):
-        # Serving, too, idles between requests. Only a job whose pace fell is sure to have had more to do.
-        fell = _starved_share(steps) >= 0.6 and measured_slowdown(job) is not None
+        # Serving, too, idles between requests. A job whose pace fell, or whose nodes all ran flat out, had more to do.
+        flat_out = len(job.nodes) > 1 and job.usual_busy.value >= 0.9 and not job.evidence.independent
+        fell = _starved_share(steps) >= 0.6 and (measured_slowdown(job) is not None or flat_out)
         if fell or 0.03 < _mean(step.busy for step in steps) < _MOSTLY_WAITING:
             sign = "No I/O pressure or saturated CPU was seen that would say what it waits for"
             advice = "Profile one step: look at the loader, at work done on the CPU, and at network storage."
@@ -74,7 +75,8 @@ def _finding(job: Job, steps: list[JobStep], cause: str, sign: str, advice: str,
         "data_starvation",
         subject=job.name,
         began=steps[-1].start,
-        summary=f"Job {job.name} waits for {'its host or its data' if cause == 'unknown' else 'data'} {percent(waiting)} of the time",
+        summary=f"Job {job.name} waits for {'its host or its data' if cause == 'unknown' else 'data'} "
+        f"{percent(waiting)} of the time",
         evidence=(
             f"Its GPUs are busy {percent(busy)} of the time and work {percent(work)}",
             sign,

@@ -68,14 +68,16 @@ def _pace(scene: Scene, job: Job) -> Iterator[Finding]:
         "drift",
         subject=f"pace {job.name}",
         began=began,
-        summary=f"Job {job.name} has slowed by {percent(fall)} over {spoken(scene.time - began)}, and no rank stands out",
+        summary=f"Job {job.name} has slowed by {percent(fall)} over {spoken(scene.time - began)}, "
+        "and no rank stands out",
         evidence=(
             f"Its traffic fell from {pace.best_traffic:,.0f} to {pace.best_traffic * (1 - fall):,.0f} MiB/s"
             if by_traffic
             else "Its traffic cannot be seen, so it may only have moved on to lighter work",
             f"Its GPUs work {percent(work)} of the time; they worked {percent(work_before)}",
         ),
-        advice="Compare its logged step times. Look for garbage collection, growing state, or congestion on the fabric.",
+        advice="Compare its logged step times. Look for garbage collection, growing state, "
+        "or congestion on the fabric.",
         severity="warning" if by_traffic else "info",
         cause="pace",
         job=job,
@@ -106,9 +108,11 @@ def _memory(scene: Scene) -> Iterator[Finding]:
             began=scene.time - limits.memory_s * (1 + everywhere),
             summary=f"Job {job.name} will run out of memory on {name} in about {spoken(max(left_s[worst], 0))}",
             evidence=(
-                f"It holds {used_mib[worst]:,.0f} of {total_mib[worst]:,.0f} MiB, and gains {60 * slope[worst]:,.0f} MiB a minute, steadily",
+                f"It holds {used_mib[worst]:,.0f} of {total_mib[worst]:,.0f} MiB, "
+                f"and gains {60 * slope[worst]:,.0f} MiB a minute, steadily",
             ),
-            advice="Make sure that it saves a checkpoint before then; look for tensors that are kept from step to step.",
+            advice="Make sure that it saves a checkpoint before then; "
+            "look for tensors that are kept from step to step.",
             cause="memory",
             job=job,
             gpus=no_slots() if everywhere and len(job.slots) > 1 else gpus,
@@ -176,13 +180,15 @@ def _power(scene: Scene, job: Job) -> Iterator[Finding]:
             "drift",
             subject=f"power {job.name}",
             began=scene.time - (len(power) - middle) * trends.row_s,
-            summary=f"{name_gpus(inventory, gpus)} draws {percent(mean((now / before)[gained]) - 1)} more power than before for the same work",
+            summary=f"{name_gpus(inventory, gpus)} draws {percent(mean((now / before)[gained]) - 1)} more power "
+            "than before for the same work",
             evidence=(
                 f"It went from {mean(spans[0][gained]):.0f} W to {mean(spans[2][gained]):.0f} W; "
                 f"its peers from {mean(spans[0][~gained]):.0f} W to {mean(spans[2][~gained]):.0f} W",
                 *identity(inventory.gpus[gpus[0]]),
             ),
-            advice=f"Test {inventory.gpus[gpus[0]].node} when it is next free (dcgmi diag -r 3); the GPU will slow once it meets its cap.",
+            advice=f"Test {inventory.gpus[gpus[0]].node} when it is next free (dcgmi diag -r 3); "
+            "the GPU will slow once it meets its cap.",
             cause="power",
             job=job,
             gpus=gpus,

@@ -13,7 +13,7 @@ from synctop.analysis.results import Severity
 from synctop.analysis.rolling import Rolling
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.wording import percent
-from synctop.arrays import Floats, Groups, Ints, Mask, widened
+from synctop.arrays import Floats, Groups, Ints, Mask, highest, widened, zero_filled
 from synctop.text import counted
 from synctop.timeline.inventory import Inventory
 from synctop.times import spoken
@@ -37,6 +37,7 @@ class _Links:
 
     def __init__(self, prefix: str) -> None:
         self._errors_metric, self._rate_metric = f"{prefix}_errors", f"{prefix}_rate_gbit_s"
+        self._totals = prefix == "fabric"
         self._errors: Rolling | None = None
         self._flaps: Rolling | None = None
         self._best_rate = self._slow_s = np.zeros(0)
@@ -52,7 +53,10 @@ class _Links:
             self._errors.append(table.total(self._errors_metric))
             # Steadily over the short window, or now and then over the long one.
             for rows, share in ((recent.rows, 0.15), (recent.steps(scene.thresholds.fabric_fault.after_s), 0.6)):
-                errors = np.nan_to_num(self._errors.last(rows))
+                errors = self._errors.last(rows)
+                if not highest(errors) > 0:
+                    continue
+                errors = zero_filled(errors)
                 totals, steps = errors.sum(axis=0), np.count_nonzero(errors, axis=0)
                 lately = errors[-max(rows // 4, 2) :].any(axis=0)
                 for slot in np.flatnonzero(
@@ -65,7 +69,7 @@ class _Links:
         if "port_flaps" in table:
             self._flaps = self._flaps or Rolling(recent.rows)
             self._flaps.append(table.total("port_flaps"))
-            flaps = np.nan_to_num(self._flaps.last())
+            flaps = zero_filled(self._flaps.last())
             for slot in np.flatnonzero(flaps.sum(axis=0) >= _FLAPS).tolist():
                 lasted_s = (len(flaps) - int(flaps[:, slot].astype(bool).argmax())) * recent.step_s
                 signs[slot] = _Sign(
@@ -82,9 +86,11 @@ class _Links:
         limits = scene.thresholds.fabric_fault
         rate: Floats = np.where(active, table.mean(self._rate_metric), np.nan)
         self._best_rate = np.fmax(widened(self._best_rate, len(rate)), rate)
-        usual = np.where(kinds.sizes >= 3, kinds.median(np.where(rate > 0, rate, np.nan)), kinds.max(rate))[
-            kinds.labels
-        ]
+        usual = kinds.max(rate)[kinds.labels]
+        if (rate < usual).any():
+            usual = np.where(kinds.sizes >= 3, kinds.median(np.where(rate > 0, rate, np.nan)), kinds.max(rate))[
+                kinds.labels
+            ]
         fell, below = (
             rate < (1 - limits.rate_deficit) * self._best_rate,
             (rate > 0) & (rate < (1 - limits.rate_deficit) * usual),
@@ -99,10 +105,17 @@ class _Links:
                 ),
                 "fabric_rate_gbit_s",
                 float(self._slow_s[slot]),
-                sure=bool(fell[slot]),
+                sure=bool(fell[slot]) or not self._lacks_whole_ports(scene, slot, rate[slot], usual[slot]),
             )
             for slot in np.flatnonzero(self._slow_s >= np.where(fell, limits.after_s, 0.1)).tolist()
         }
+
+    def _lacks_whole_ports(self, scene: Scene, slot: int, rate: float, usual: float) -> bool:
+        """Nodes are commonly built with one port for each GPU."""
+        if not self._totals:
+            return False
+        ports = (usual - rate) / usual * scene.frame.inventory.gpus_by_node.sizes[slot]
+        return bool(abs(ports - round(ports)) < 0.1)
 
 
 class FabricFault:
@@ -124,10 +137,7 @@ class FabricFault:
             signs = self._ports.look(scene, frame.port, layout.like_ports, ~(frame.port.mean("port_active") < 1))
             for slot, sign in {**self._lost_links(scene), **signs}.items():
                 port = inventory.ports[slot]
-                by_node[port.node_slot] = (
-                    f"Port {port.name} of",
-                    _Sign(sign.cause, sign.words, sign.metric, sign.lasted_s),
-                )
+                by_node[port.node_slot] = (f"Port {port.name} of", sign)
         for slot, (where, sign) in by_node.items():
             if not inventory.nodes[slot].attributes.get("out_of_service"):
                 yield _finding(scene, slot, where, sign)
@@ -191,7 +201,8 @@ def _finding(scene: Scene, slot: int, where: str, sign: _Sign) -> Finding:
         evidence.append("Only the total of its ports is known, so this may be a port that was never cabled")
     if job and slowdown is not None:
         evidence.append(
-            f"The traffic of job {job.name}, on {counted(len(job.nodes), 'node')}, is {percent(slowdown)} below its best"
+            f"The traffic of job {job.name}, on {counted(len(job.nodes), 'node')}, "
+            f"is {percent(slowdown)} below its best"
         )
     began = scene.time - sign.lasted_s
     return Finding(
@@ -201,7 +212,8 @@ def _finding(scene: Scene, slot: int, where: str, sign: _Sign) -> Finding:
         summary=evidence[0]
         + (f", and job {job.name} runs {percent(slowdown)} slow" if job and slowdown is not None else ""),
         evidence=tuple(evidence),
-        advice=f"Drain {node}; reseat or replace the cable and transceiver, and check the switch's end (ibstat, mlxlink).",
+        advice=f"Drain {node}; reseat or replace the cable and transceiver, and check the switch's end (ibstat, "
+        "mlxlink).",
         severity=severity,
         cause=sign.cause,
         job=job,

@@ -70,11 +70,8 @@ class GpuFault:
         self._read_errors(scene)
         self._read_state(scene)
         for slot, record in list(self._records.items()):
-            if (
-                scene.time - record.last > scene.thresholds.gpu_fault.remember_s
-                or not scene.allocation.watched[slot]
-                and scene.allocation.seen[slot]
-            ):
+            gone = scene.allocation.seen[slot] and not scene.allocation.watched[slot]
+            if gone or scene.time - record.last > scene.thresholds.gpu_fault.remember_s:
                 del self._records[slot]
             else:
                 yield _finding(scene, slot, record)

@@ -34,7 +34,8 @@ class HiddenIdle:
                 "hidden_idle",
                 subject=job.name,
                 began=scene.time - float(activity.idle_s[idle].max()),
-                summary=f"Job {job.name}{whose} has left {share}{held} idle for {spoken(lasted_s)}: {name_gpus(scene.frame.inventory, idle)}",
+                summary=f"Job {job.name}{whose} has left {share}{held} idle for {spoken(lasted_s)}: "
+                f"{name_gpus(scene.frame.inventory, idle)}",
                 evidence=(
                     f"{counted(len(idle), 'allocated GPU')} read under {IDLE_BELOW:.0%} busy throughout",
                     *([f"Each holds about {memory_mib:,.0f} MiB"] if memory_mib == memory_mib else []),

@@ -39,7 +39,8 @@ class Imbalance(Slowly):
                     "imbalance",
                     subject=job.name,
                     began=scene.time + rows[0] * recent.step_s,
-                    summary=f"Job {job.name} is uneven: {counted(int(np.sum(~heavier)), 'GPU')} of {len(means)} steadily do {percent(shortfall)} less work",
+                    summary=f"Job {job.name} is uneven: {counted(int(np.sum(~heavier)), 'GPU')} of {len(means)} "
+                    f"steadily do {percent(shortfall)} less work",
                     evidence=(f"The busiest, by {job.basis}: {name_gpus(scene.frame.inventory, job.ranks[heavier])}",),
                     advice="If these are pipeline stages, move a layer from the busiest stage to a lighter one.",
                     severity="info",

@@ -31,9 +31,11 @@ class PowerSwing(Slowly):
                     "power_swing",
                     subject=job.name,
                     began=scene.time - count * recent.step_s,
-                    summary=f"The power of job {job.name} swings by {(high_w - low_w) / 1000:,.1f} kW about every {period_s:.0f} s",
+                    summary=f"The power of job {job.name} swings by {(high_w - low_w) / 1000:,.1f} kW about every "
+                    f"{period_s:.0f} s",
                     evidence=(
-                        f"It moves between {low_w / 1000:,.1f} and {high_w / 1000:,.1f} kW, {percent((high_w - low_w) / mean_w)} of its mean",
+                        f"It moves between {low_w / 1000:,.1f} and {high_w / 1000:,.1f} kW, "
+                        f"{percent((high_w - low_w) / mean_w)} of its mean",
                     ),
                     advice="Tell whoever runs the site's power. Overlapping communication with computing evens it out.",
                     severity="info",

@@ -26,10 +26,13 @@ class RestartLoop:
                     began=restarts[0].began,
                     summary=f"Job {job.name} has restarted {len(restarts)} times in {spoken(span_s)}",
                     evidence=(
-                        f"It has spent {percent(lost_s / span_s)} of that time restarting, {spoken(lost_s / len(restarts))} each time",
-                        "Each time its memory was freed and filled again. Steps that it replays look like work, so the true cost is higher",
+                        f"It has spent {percent(lost_s / span_s)} of that time restarting, "
+                        f"{spoken(lost_s / len(restarts))} each time",
+                        "Each time its memory was freed and filled again. Steps that it replays look like work, "
+                        "so the true cost is higher",
                     ),
-                    advice="Hold the job, and read the first error of each attempt; if it is always the same node, exclude that node.",
+                    advice="Hold the job, and read the first error of each attempt; "
+                    "if it is always the same node, exclude that node.",
                     job=job,
                     victims=(job,),
                     losing_gpus=len(job.slots) * lost_s / span_s,

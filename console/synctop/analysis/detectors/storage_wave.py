@@ -13,6 +13,7 @@ from synctop.times import spoken
 
 _MEMORY_S = 6 * 3600
 _MOST_SOURCES = 64
+_LEAST_STALL_S = 2
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class StorageWave:
 def _match(scene: Scene, source: Job, victim: Job) -> _Echo | None:
     limits, slack_s = scene.thresholds.storage_wave, scene.recent.step_s
     since = max(source.first_seen, victim.first_seen, scene.time - _MEMORY_S)
-    stalls = [stall for stall in victim.stalls.spans if stall.ended - stall.began >= slack_s and stall.began >= since]
+    stalls = [stall for stall in victim.stalls.spans if stall.lost_s >= _LEAST_STALL_S and stall.began >= since]
     bursts = [burst for burst in source.bursts.spans if burst.began >= since]
     pairs = []
     for burst in bursts:
@@ -80,7 +81,8 @@ def _finding(scene: Scene, source: Job, echoes: list[_Echo]) -> Finding:
     evidence = tuple(
         f"Job {echo.victim.name} stalled after {len(echo.pairs)} of its {echo.bursts} bursts, "
         f"{statistics.fmean(max(stall.began - burst.began, 0) for burst, stall in echo.pairs):.0f} s later and for "
-        f"{spoken(statistics.fmean(stall.ended - stall.began for _, stall in echo.pairs))}; chance gives that {echo.chance:.1%} of the time"
+        f"{spoken(statistics.fmean(stall.ended - stall.began for _, stall in echo.pairs))}; "
+        f"chance gives that {echo.chance:.1%} of the time"
         for echo in echoes[:4]
     )
     lost_gpu_s = sum(stall.lost_s * len(echo.victim.ranks) for echo in echoes for _, stall in echo.pairs)

@@ -6,12 +6,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from synctop.analysis.job import Job
-from synctop.analysis.losses import measured_slowdown
+from synctop.analysis.losses import measured_slowdown, work_now
 from synctop.analysis.outliers import Leads, Outlier, by_clock, by_utilisation
+from synctop.analysis.recent import FEWEST_SAMPLES
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.throttling import HARDWARE_SLOWDOWN, POWER_BRAKE, SOFTWARE_POWER_CAP, THERMAL
 from synctop.analysis.wording import identity, name_gpus, name_nodes, percent
-from synctop.arrays import Ints, highest, mean, mean_along, median
+from synctop.arrays import Ints, highest, mean, median
 from synctop.text import counted
 
 _NEAR_THROTTLING_C = 4
@@ -46,13 +47,9 @@ def _report(scene: Scene, job: Job, outlier: Outlier) -> Iterator[Finding]:
     if explained is None and not outlier.stands_alone:
         return
     cause, why, metric, mend = explained or _unexplained(outlier)
-    if outlier.sign != "utilisation" and metric in ("work", "sm_clock_mhz", "temp_c"):
-        rows = scene.recent.steps(scene.thresholds.straggler.after_s)
-        sm_pct, power_w = (
-            mean(mean_along(one.last(rows)[:, gpus])) for one in (scene.recent.sm_pct, scene.recent.power_w)
-        )
-        job.levels.raise_top(sm_pct, power_w)
     slowdown = measured_slowdown(job)
+    if slowdown is None and outlier.began - job.first_seen < scene.thresholds.straggler.standing_s:
+        _correct_levels(scene, job, outlier)
     estimate = outlier.slowdown if slowdown is None else slowdown
     speed = f"about {percent(estimate)}" if slowdown is None else percent(estimate)
     waiting = len(job.ranks) - len(gpus)
@@ -73,12 +70,17 @@ def _report(scene: Scene, job: Job, outlier: Outlier) -> Iterator[Finding]:
         nodes=nodes,
         gpus=gpus[:0] if whole_nodes and cause == "host" else gpus,
         victims=(job,),
-        losing_gpus=len(job.ranks)
-        * estimate
-        * max(job.usual_work.value, job.steps[-1].work / max(1 - estimate, 0.05) if slowdown is None else 0),
+        losing_gpus=len(job.ranks) * estimate * min(work_now(scene, job) / max(1 - estimate, 0.05), 1),
         metric=metric,
         spreading_since=outlier.began,
     )
+
+
+def _correct_levels(scene: Scene, job: Job, outlier: Outlier) -> None:
+    rows, others = job.stepping_rows(scene.recent.rows, scene.recent.rows), np.setdiff1d(job.ranks, outlier.gpus)
+    if len(rows) >= FEWEST_SAMPLES:
+        sm_pct, power_w = (mean(one.last()[rows][:, others]) for one in (scene.recent.sm_pct, scene.recent.power_w))
+        job.levels.allow_for(outlier.slowdown, sm_pct, np.nan if job.evidence.aliased else power_w)
 
 
 # A cause, the words for it, the reading that shows it, and the mend, in which {node} is filled in.
