@@ -33,7 +33,7 @@ while True:
     snapshots = [device.as_snapshot() for device in devices]
     time.sleep(1 - time.time() % 1)
 """
-# The same ground as the agent covers, which is less than node_exporter's default.
+# node_exporter runs twice: as it comes, and trimmed to the ground that the agent covers.
 COLLECTORS = ("cpu", "meminfo", "pressure", "diskstats", "netdev", "mountstats", "infiniband", "hwmon", "thermal_zone")
 
 
@@ -75,19 +75,23 @@ def start_nvitop(stack, folder):
     return lambda: [process.pid], driver, None
 
 
-def on_a_node(folder):
+def start_exporter(stack, pages, *words):
     address = f"127.0.0.1:{free_port()}"
-    words = [
-        f"--web.listen-address={address}",
-        "--collector.disable-defaults",
-        *(f"--collector.{c}" for c in COLLECTORS),
-    ]
-    scrape = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    pages.append(f"http://{address}/metrics")
+    exporter = stack.enter_context(
+        running(program("prometheus-node-exporter"), f"--web.listen-address={address}", *words)
+    )
+    return lambda: [exporter.pid], None, None
+
+
+def on_a_node(folder):
+    trimmed = ["--collector.disable-defaults", *(f"--collector.{name}" for name in COLLECTORS)]
+    scrape, pages = urllib.request.build_opener(urllib.request.ProxyHandler({})).open, []
     with ExitStack() as stack:
-        exporter = stack.enter_context(running(program("prometheus-node-exporter"), *words))
         runs = {
             "nvitop snapshots": start_nvitop(stack, new_folder(folder)),
-            "node_exporter": (lambda: [exporter.pid], None, None),
+            "node_exporter": start_exporter(stack, pages, "--no-collector.systemd"),
+            "trimmed exporter": start_exporter(stack, pages, *trimmed),
             "agent": start_agent(stack, new_folder(folder), sys.executable),
             "agent, Python 3.6": start_agent(stack, new_folder(folder), program("python3.6")),
             "agent as a daemon": start_daemon(stack, new_folder(folder)),
@@ -95,7 +99,8 @@ def on_a_node(folder):
         time.sleep(5.5 - time.time() % 1)
         before = {name: meters(*run) for name, run in runs.items()}
         for _ in range(SECONDS):
-            scrape(f"http://{address}/metrics").read()
+            for page in pages:
+                scrape(page).read()
             time.sleep(1 - (time.time() - 0.5) % 1)
         after = {name: meters(*run) for name, run in runs.items()}
         costs = {name: [(b - a) / SECONDS for a, b in zip(before[name], after[name], strict=True)] for name in runs}
@@ -104,8 +109,9 @@ def on_a_node(folder):
             pids = runs[name][0]()
             line = f"  {name:18} {cpu * 1000:5.2f} ms a sample ({cpu:.2%} of a core), {memory_mib(pids):4.1f} MiB PSS"
             print(line + f", {calls:.0f} NVML calls" * bool(calls) + f", {sent:.0f} B/s" * bool(sent))
-    peers = costs["nvitop snapshots"][0] + costs["node_exporter"][0]
-    print(f"  the agent takes {costs['agent'][0] / peers:.2f} of the CPU of the two peers together")
+    for exporter in ("node_exporter", "trimmed exporter"):
+        share = costs["agent"][0] / (costs["nvitop snapshots"][0] + costs[exporter][0])
+        print(f"  the agent takes {share:.2f} of the CPU of nvitop and {exporter}")
 
 
 def meters(pids, driver, frames):

@@ -1,6 +1,8 @@
 """A stand-in NVIDIA driver for the real pynvml. Give a process `Driver(...).environment`, and steer it as it runs."""
 
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +45,8 @@ class Driver:
 
     def __init__(self, folder, gpus=8, age=CURRENT):
         state = Path(folder, "nvml-state")
+        self._bell = f"{state}.bell"
+        os.mkfifo(self._bell)
         row = [("knobs", "i8", len(_KNOBS)), ("errors", "i8", len(_CALLS)), ("calls", "i8", len(_CALLS))]
         self._rows = np.memmap(state, row, "w+", shape=_GPUS + 1)
         built = library("nvml.c", "libnvidia-ml.so.1", _HEADER, (f"-DAGE={age}",))
@@ -58,6 +62,8 @@ class Driver:
         """For one GPU, or for all. The knob `error` is the code with which each of that GPU's calls fails."""
         for name, value in knobs.items():
             self._rows["knobs"][slice(_GPUS) if gpu is None else gpu, _KNOBS.index(name)] = value
+        with suppress(OSError), open(os.open(self._bell, os.O_WRONLY | os.O_NONBLOCK), "wb") as bell:
+            bell.write(b"!")
 
     def get(self, gpu, name):
         return int(self._rows["knobs"][gpu, _KNOBS.index(name)])

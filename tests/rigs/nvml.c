@@ -2,6 +2,7 @@
  * driver.py writes names.h, which numbers the knobs (K_...) and the calls (C_...).
  * AGE 0 is a current driver; 1 lacks GPM and the renamed calls; 2 also lacks field values and the energy counter. */
 #include <fcntl.h>
+#include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ typedef struct { int gpu, slice; } Device;
 static volatile Row *rows; /* one for each GPU, and then one for the driver itself */
 static Device devices[GPUS][MOST_SLICES + 1];
 static int watched[GPUS];
+static struct pollfd bell = {.events = POLLIN}; /* a FIFO, which driver.py writes to when it has set a knob */
 
 #define DRIVER GPUS
 #define KNOB(name) rows[d->gpu].knobs[K_##name]
@@ -32,6 +34,9 @@ __attribute__((constructor)) static void map_state(void) {
     int file = open(getenv("STAND_IN_NVML"), O_RDWR);
     rows = mmap(NULL, sizeof(Row) * (GPUS + 1), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
+    char path[4096];
+    snprintf(path, sizeof path, "%s.bell", getenv("STAND_IN_NVML"));
+    bell.fd = open(path, O_RDWR | O_NONBLOCK);
 }
 
 static int enter(int call, int row) {
@@ -151,7 +156,8 @@ int nvmlDeviceRegisterEvents(Device *d, uint64_t types, void *set) {
 typedef struct { Device *device; uint64_t type, data; unsigned instance, compute_instance; } Event;
 int nvmlEventSetWait_v2(void *set, Event *out, unsigned ms) {
     ENTER(nvmlEventSetWait_v2, DRIVER);
-    for (unsigned waited = 0; waited <= ms; waited += 250, usleep(250000))
+    char rings[64];
+    do
         for (int gpu = 0; gpu < GPUS; gpu++) {
             Device *d = &devices[gpu][0];
             if (!watched[gpu] || !KNOB(xids_waiting)) continue;
@@ -159,6 +165,7 @@ int nvmlEventSetWait_v2(void *set, Event *out, unsigned ms) {
             KNOB(xids_waiting)--;
             return SUCCESS;
         }
+    while (poll(&bell, 1, ms) > 0 && read(bell.fd, rings, sizeof rings));
     return TIMEOUT;
 }
 

@@ -13,15 +13,16 @@ _ACTIVE = "4"
 _RATE = re.compile(r"[0-9]+(\.[0-9]+)?")
 _STUCK_DATA_COUNTER = 2**32 - 1
 
-# Files, and the value at which each sticks. Discards and waits are left out: they tell of congestion, not of a fault.
-_ERRORS = {
-    "counters/symbol_error": 2**16 - 1,
-    "counters/port_rcv_errors": 2**16 - 1,
-    "counters/link_error_recovery": 2**8 - 1,
-    "counters/local_link_integrity_errors": 2**4 - 1,
-    "hw_counters/rx_icrc_encapsulated": 2**32 - 1,
+# Discards and waits are left out: they tell of congestion, not of a fault.
+ERROR_COUNTERS = ("symbol_error", "port_rcv_errors", "link_error_recovery", "local_link_integrity_errors")
+# InfiniBand's counters are narrow, and stick at these values.
+CEILINGS = {
+    "symbol_error": 0xFFFF,
+    "port_rcv_errors": 0xFFFF,
+    "link_error_recovery": 0xFF,
+    "local_link_integrity_errors": 0xF,
+    "link_downed": 0xFF,
 }
-_FLAPS = {"counters/link_downed": 2**8 - 1}
 
 
 class Fabric(Collector):
@@ -70,8 +71,9 @@ class _Port:
         self._data = ("counters/port_rcv_data", "counters/port_xmit_data")
         self._data = self._data if standard else ("hw_counters/rx_bytes", "hw_counters/tx_bytes")
         self._units_per_mib = MIB / 4 if standard else MIB
-        self._errors = {self._folder + file: limit for file, limit in _ERRORS.items()}
-        self._flaps = {self._folder + file: limit for file, limit in _FLAPS.items()}
+        self._errors = {f"{self._folder}counters/{name}": CEILINGS[name] for name in ERROR_COUNTERS}
+        self._errors[self._folder + "hw_counters/rx_icrc_encapsulated"] = 2**32 - 1
+        self._flaps = {self._folder + "counters/link_downed": CEILINGS["link_downed"]}
         interfaces = root.names(_DEVICES + device + "/device/net")
         if self._link_layer == "Ethernet" and len(interfaces) == 1:
             self._use_interface(f"{_DEVICES}{device}/device/net/{interfaces[0]}/")
