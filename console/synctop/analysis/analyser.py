@@ -13,7 +13,7 @@ from synctop.analysis.ledger import unknown_booking
 from synctop.analysis.results import Advice, Diagnosis, Incident, JobSummary, Step, Verdict
 from synctop.analysis.scene import Scene
 from synctop.analysis.summary import review, summarise
-from synctop.analysis.tally import ROWS, State, Sum, Tally
+from synctop.analysis.tally import ROWS, Sum, Tally
 from synctop.analysis.tracker import Tracker
 from synctop.analysis.verdict import judge
 from synctop.arrays import Floats, mean_along
@@ -141,7 +141,6 @@ class Analyser:
             bases[job.basis] += len(job.gpu_slots)
         if self._advice is None:
             self._advice = advise(jobs, self.incidents())
-        shares = ledger.latest.sums[: len(State)]
         return Diagnosis(
             time=scene.time,
             verdict=judge(inventory, incidents, jobs, now, recent, self._watched_s),
@@ -154,7 +153,7 @@ class Analyser:
             advice=self._advice,
             gpu_job=gpu_job,
             gpu_work=mean_along(scene.recent.work.last(scene.recent.steps(NOW_S, 1))),
-            gpu_state=np.where(shares.any(axis=0), shares.argmax(axis=0), State.UNKNOWN).astype(np.int8),
+            gpu_state=ledger.latest.states,
             gpu_idle_s=np.where(scene.allocation.seen, scene.activity.idle_s, np.nan),
             gpu_excess_c=scene.heat.excess_c,
             node_tallies=inventory.gpus_by_node.total(by_gpu),

@@ -15,6 +15,7 @@ from synctop.arrays import Floats, Groups, mean, ratio, widened
 
 _DEGREES_AT_FULL_POWER = 65
 _DEGREES_FROM_NEIGHBOURS = 15
+_LOAD_ROWS = 4  # a few point readings of power may all be low by chance
 _WARM_UP_S = 70  # the slow time constant: GPUs keep warming for three minutes after a job starts
 _SETTLE_S = 120  # what came before watching began is unknown, so the first rows are no reference
 _PIN_ABOVE_C, _UNPIN_BELOW_C = 4, 2
@@ -28,7 +29,8 @@ class Heat:
         self.reference_c: Floats = np.zeros(0, np.float32)
         # A ceiling is `base + rise * (load now)`, but never below the temperature that it was drawn from.
         self._temp_c, self._base_c = Rolling(trends.rows), Rolling(trends.rows)
-        self._slow_load = self._last_load = self._watched_s = self._pinned_s = self.warm_s = self.excess_c
+        self._loads = Rolling(_LOAD_ROWS)
+        self._slow_load = self._watched_s = self._pinned_s = self.warm_s = self.excess_c
         self._pinned: Floats = np.zeros((2, 0), np.float32)
 
     def update(self, limit_w: Floats, by_node: Groups, jobs: list[Job]) -> None:
@@ -37,7 +39,7 @@ class Heat:
         if not trends.fresh:
             return
         temp_c, power_w = trends.temp_c.last(1)[0], trends.power_w.last(1)[0]
-        least_load, most_load = self._loads(ratio(power_w, limit_w), by_node, jobs)
+        least_load, most_load = self._load_range(ratio(power_w, limit_w), by_node, jobs)
         self._watched_s = widened(self._watched_s, count, 0) + (temp_c == temp_c) * np.float32(trends.row_s)
         # A temperature may be read at the bottom of a dip that a mean of power hardly shows, or at a spike.
         settled = np.where(self._watched_s > _SETTLE_S, np.maximum.reduce(trends.temp_c.last(3)), np.nan)
@@ -59,7 +61,7 @@ class Heat:
         cooled = (self.excess_c < _UNPIN_BELOW_C) & (most_load >= self._pinned[0] - self._pinned[1] - 5)
         self._pinned[:, cooled | (self._pinned_s > _LONGEST_PIN_S)] = np.nan
 
-    def _loads(self, own: Floats, by_node: Groups, jobs: list[Job]) -> tuple[Floats, Floats]:
+    def _load_range(self, own: Floats, by_node: Groups, jobs: list[Job]) -> tuple[Floats, Floats]:
         """The least and the most degrees that recent power may account for."""
         shared = own.copy()
         for job in jobs:
@@ -68,6 +70,6 @@ class Heat:
         neighbours = _DEGREES_FROM_NEIGHBOURS * by_node.mean(shared)[by_node.labels]
         load = _DEGREES_AT_FULL_POWER * shared + neighbours
         self._slow_load = blended(self._slow_load, load, 1 - math.exp(-self._trends.row_s / _WARM_UP_S))
-        loads = np.stack([load, self._slow_load, widened(self._last_load, len(load))])
-        self._last_load = load
-        return np.fmin.reduce(loads), np.where(load == load, np.fmax.reduce(loads), np.nan)
+        self._loads.append(load)
+        least = np.fmin(np.fmin.reduce(self._loads.last(2)), self._slow_load)
+        return least, np.where(load == load, np.fmax(np.fmax.reduce(self._loads.last()), self._slow_load), np.nan)

@@ -44,6 +44,7 @@ class JobStep:
     read_mib_s: float = math.nan  # all its nodes together
     write_mib_s: float = math.nan
     traffic: float = math.nan  # MiB/s a node
+    pressed: bool = False  # its nodes as a whole are short of I/O or CPU
     starved: bool = False
     spinning: bool = False  # and no rank works
 

@@ -43,6 +43,15 @@ class Entry:
             self._by_job = dict(zip(self.roster.slots, totals, strict=False))
         return self._by_job
 
+    @property
+    def states(self) -> Ints:
+        """What took most of each GPU's time. A throttled GPU still mostly works, so that counts from a tenth."""
+        shares = self.sums[: len(State)]
+        states = np.where(
+            shares[State.THROTTLED] > 0.1 * (self.end - self.start), State.THROTTLED, shares.argmax(axis=0)
+        )
+        return np.where(shares.any(axis=0), states, State.UNKNOWN).astype(np.int8)
+
     def explain(self, job: str, cause: int) -> None:
         before = self._causes.get(job, UNEXPLAINED)
         if cause != before and job in self.roster.slots:

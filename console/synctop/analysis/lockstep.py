@@ -8,6 +8,7 @@ from synctop.arrays import Floats, Groups, highest, mean, median
 LEAST_TRAFFIC_MIB_S = 50
 _PEGGED = 0.8
 _LEVEL = 0.04
+_JUMP = 0.15
 _MEMORY_S = 180
 _LEAST_SAMPLES = 6
 _NOTICEABLE = 0.06  # a change between samples, as a share of the full scale
@@ -21,13 +22,12 @@ class _Movement:
         self._samples = 0
 
     def add(self, changes: Floats, by_node: Groups, duration_s: float) -> float:
-        """The size of the common part."""
+        """The largest change that a whole node made."""
         common = by_node.mean(changes)[:, by_node.labels]
-        size = mean(np.abs(common))
-        self.common.add(size, duration_s)
+        self.common.add(mean(np.abs(common)), duration_s)
         self._own.add(mean(np.abs(changes - common)), duration_s)
         self._samples += len(changes)
-        return size
+        return highest(np.abs(common))
 
     @property
     def together(self) -> bool:
@@ -61,7 +61,7 @@ class Lockstep:
         self._util.add(util_changes, by_node, duration_s)
         jump = self._power.add(power_changes, by_node, duration_s)
         if steady:
-            self._jumps.add(float(jump > _NOTICEABLE), duration_s)
+            self._jumps.add(float(jump > _JUMP), duration_s)
         # Of two ranks, one may be saving or hung.
         typical = highest(busy) if len(busy) == 2 else median(busy)
         self._exchanges |= traffic >= LEAST_TRAFFIC_MIB_S and typical > 0.2
@@ -89,4 +89,4 @@ class Lockstep:
     @property
     def aliased(self) -> bool:
         """Power is read at points within the step, so one node's samples may all fall on its waiting or its work."""
-        return self._jumps.value > 0.25
+        return self._jumps.value > 0.2

@@ -15,16 +15,17 @@ from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
 from synctop.analysis.pauses import PROVISIONAL_S, Pause, PauseSigns
 from synctop.analysis.tally import State
 from synctop.analysis.throttling import Throttling
-from synctop.arrays import Floats, Mask, highest, known, mean, mean_along, median, row_quantiles
+from synctop.arrays import Floats, Mask, highest, known, mean, mean_along, median, ratio, row_quantiles
 from synctop.settings.thresholds import Thresholds
 
 _WORKING = 0.3
+_SPINNING = 0.98
 _ASSUMED_WORK = 0.8  # until the job has shown its own
 _STALL_S = 10  # a shorter pause is part of stepping
 _UNUSED_AFTER_S = 30
 _SURELY_ACTIVE_S = 20
 _START_S = 600  # a job that does nothing at all for longer is idle, not starting
-_SATURATED_CPU = 0.9
+SATURATED_CPU = 0.9
 _BURST_MIB_S = 100
 
 
@@ -67,9 +68,12 @@ class Measurer:
             phase, work, spinning = self._in_lockstep(job, traffic, pressure)
         else:
             phase, work, spinning = self._on_its_own(job, busy), busy, False
-        starved = job.lockstep and self._is_starved(job, phase, work, busy, pressure, cpu)
+        pressed = pressure >= self.thresholds.data_starvation.io_pressure or cpu >= SATURATED_CPU
+        starved = job.lockstep and self._is_starved(job, phase, work, busy, pressed)
         sent = math.nan if job.shares_nodes and len(job.nodes) > 1 else mean(traffic)
-        step = JobStep(frame.start, frame.time, phase, work, busy, pressure, cpu, read, write, sent, starved, spinning)
+        step = JobStep(
+            frame.start, frame.time, phase, work, busy, pressure, cpu, read, write, sent, pressed, starved, spinning
+        )
         self._remember(job, step)
 
     def measure_absent(self, job: Job) -> None:
@@ -129,7 +133,7 @@ class Measurer:
             phase = Phase.STARTING
         else:
             phase = self._follow_pauses(job, signals, typical, traffic, attended, pressure)
-        if phase is Phase.ASIDE:
+        if phase is Phase.ASIDE or (phase is Phase.STEPPING and _follows_its_load(job, signals)):
             work = signals.busy
         self.sheet.work[:, job.ranks] = self._with_throttled(job, work, signals.busy)
         return phase, mean(work), job.levels.spinning and not attended
@@ -159,7 +163,7 @@ class Measurer:
         if slow.all():
             return busy
         if slow.any():
-            work[:, slow] = np.fmin(busy[:, slow], mean_along(work[:, ~slow], 1)[:, np.newaxis] / speed[slow])
+            work[:, slow] = np.fmin(busy[:, slow], ratio(mean_along(work[:, ~slow], 1)[:, np.newaxis], speed[slow]))
             work[np.isnan(busy)] = np.nan
         return work
 
@@ -217,20 +221,15 @@ class Measurer:
             return Phase.STALLED
         return Phase.ASIDE if mean(relative_traffic) < 0.15 and not pauses and not pressed else Phase.STEPPING
 
-    def _is_starved(self, job: Job, phase: Phase, work: float, busy: float, pressure: float, cpu: float) -> bool:
-        limits = self.thresholds.data_starvation
+    def _is_starved(self, job: Job, phase: Phase, work: float, busy: float, pressed: bool) -> bool:
+        wait = self.thresholds.data_starvation.wait
         if phase not in (Phase.STEPPING, Phase.STALLED) or job.pauses.wrote:
             return False
+        if not pressed:
+            return phase is Phase.STEPPING and busy < job.usual_busy.value - 2 * wait
         # Utilisation is a point reading, which may miss the stops of one step.
-        busy = (
-            min([busy, *(step.busy + limits.wait / 2 for step in job.latest(2) if step.starved)])
-            if pressure >= limits.io_pressure
-            else busy
-        )
-        stops = busy < 1 - limits.wait or (work < (1 - limits.wait) * job.usual_work.value and busy < 0.995)
-        if pressure >= limits.io_pressure or cpu >= _SATURATED_CPU:
-            return stops
-        return phase is Phase.STEPPING and busy < job.usual_busy.value - 2 * limits.wait
+        stopped_just_now = any(step.starved and step.busy < 1 - 1.5 * wait for step in job.latest(2))
+        return busy < 1 - wait or stopped_just_now or (work < (1 - wait) * job.usual_work.value and busy < 0.995)
 
     def _remember(self, job: Job, step: JobStep) -> None:
         duration_s, sheet, traffic = self.frame.duration_s, self.sheet, step.traffic
@@ -266,6 +265,13 @@ class Measurer:
                     if job.quiet_io_mib_s < math.inf
                     else io
                 )
+
+
+def _follows_its_load(job: Job, signals: Signals) -> bool:
+    """With no traffic to go by, a level that keeps changing is serving or generation. Less power is then no waiting."""
+    if job.pace.steady or job.troubled or not math.isnan(job.pace.usual_traffic):
+        return False
+    return not job.evidence.aliased or median(signals.busy) < _SPINNING
 
 
 def _total_is_burst(io_mib_s: float, job: Job) -> bool:

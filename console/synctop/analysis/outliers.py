@@ -9,11 +9,12 @@ from synctop.analysis.job import Job, Phase
 from synctop.analysis.levels import POWER, SM_ACTIVITY
 from synctop.analysis.scene import Scene
 from synctop.analysis.wording import percent
-from synctop.arrays import Floats, Ints, Mask, highest, mean, mean_along, median, quantile, ratio
+from synctop.arrays import Floats, Ints, Mask, highest, known, mean, mean_along, median, quantile, ratio
 
 _MOSTLY = 0.8
 _SPINNING = 0.93
-_FEWEST_ALIASED_SAMPLES, _FEWEST_STANDING_SAMPLES = 5, 12
+_FEWEST_SAMPLES, _FEWEST_STANDING_SAMPLES = 5, 12
+_SIGMAS = 3
 _SLOWED = 0.93
 _USUAL_MEMORY_S = 600
 _SAME_MEMORY = 0.03
@@ -78,20 +79,21 @@ def by_utilisation(scene: Scene, job: Job) -> Outlier | None:
     if not (peers >= _SPINNING and low.any()) or 2 * np.count_nonzero(low) > len(ranks):
         return None
     steady = np.count_nonzero(busy[:, low] < peers - limits.util_deficit / 2) >= 0.6 * busy[:, low].size
-    if (
-        not steady
-        or (means[~low] < peers - 0.75 * limits.util_deficit).any()
-        or job.steps[-1].io_pressure >= scene.thresholds.data_starvation.io_pressure
-    ):
+    apart = not (means[~low] < peers - 0.75 * limits.util_deficit).any()
+    if not (steady and apart) or any(job.steps[row].pressed for row in rows[-2:]):
         return None
     own = mean(means[low])
+    if peers - own < 2 * _SIGMAS * _scatter(job, busy, low):
+        return None
     history = mean_along(recent.busy.last()[:, ranks[low]], 1)
     # Some ranks may have less to do by design, so it takes a fall, a wide gap or a busy host to be sure.
     fell = quantile(history, 0.9) >= peers - limits.util_deficit / 2 and job.slowed_in(rows, _SLOWED)
     evidence = f"It is busy {percent(own)} of the time; its peers spin at {percent(peers)}"
     began = _since(scene, history < peers - limits.util_deficit / 2)
-    wide = own < peers - 2.5 * limits.util_deficit and _alike_in_memory(scene, job, low)
-    return Outlier("utilisation", ranks[low], began, 1 - own / peers, evidence, stands_alone=fell or wide)
+    wide = own < peers - 2.5 * limits.util_deficit and peers >= 0.97 and _alike_in_memory(scene, job, low)
+    return Outlier(
+        "utilisation", ranks[low], began, 1 - own / peers, evidence, stands_alone=(fell and job.pace.steady) or wide
+    )
 
 
 class Leads:
@@ -111,8 +113,12 @@ class Leads:
         if job.ranks is not self._ranks:
             self._ranks, self._usual, self._seen_s, self._suspects = job.ranks, np.ones(len(job.ranks)), 0.0, None
         aliased = job.basis == POWER and job.evidence.aliased
-        short = recent.steps(limits.after_s, _samples_as_steps(scene, _FEWEST_ALIASED_SAMPLES) if aliased else 3)
-        long = recent.steps(limits.standing_s, _samples_as_steps(scene, _FEWEST_STANDING_SAMPLES) if aliased else 4)
+        backed = job.pace.relative == job.pace.relative and not aliased
+        short = recent.steps(limits.after_s, 3 if backed else _samples_as_steps(scene, _FEWEST_SAMPLES))
+        long = recent.steps(
+            limits.standing_s,
+            _samples_as_steps(scene, _FEWEST_SAMPLES if job.basis == SM_ACTIVITY else _FEWEST_STANDING_SAMPLES),
+        )
         rows = job.stepping_rows(long, min(recent.rows, int((scene.time - self.explained_until) / recent.step_s)))
         if len(rows) < short or rows[-1] != -1:
             return None
@@ -120,7 +126,7 @@ class Leads:
         heights = job.levels.height(job.basis, readings.last()[rows][:, job.ranks])
         now, slowed = _leads(job, mean_along(heights[-short:]), aliased), job.slowed_in(rows[-short:], _SLOWED)
         outlier = None
-        if self._seen_s >= limits.after_s and slowed:
+        if self._seen_s >= limits.after_s and slowed and job.pace.steady:
             gained = now / self._usual * (1 - limits.lead) >= 1
             outlier = _confirm(scene, job, heights[-short:], gained, rows[-short], limits.lead)
         if outlier is None and self._suspects is not None and (slowed or self._seen_s < limits.after_s):
@@ -128,7 +134,7 @@ class Leads:
             outlier = _confirm(
                 scene, job, heights if aliased else heights[-short:], self._suspects, rows[0], limits.lead / 2
             )
-        unproven = slowed or self._seen_s < _PROOF_WINDOWS * limits.standing_s
+        unproven = slowed or not job.pace.steady or self._seen_s < _PROOF_WINDOWS * limits.standing_s
         if outlier is None and unproven and len(rows) == long and highest(now) * (1 - limits.standing_lead / 2) >= 1:
             ahead = _leads(job, mean_along(heights), aliased) * (1 - limits.standing_lead) >= 1
             if (
@@ -163,16 +169,17 @@ def _confirm(scene: Scene, job: Job, heights: Floats, ahead: Mask, first_row: in
         return None
     means = mean_along(heights)
     ahead = ahead & (means >= 0.9 * highest(means[ahead]))
-    own, others = mean(means[ahead]), mean(means[~ahead])
+    own, others = mean(means[ahead]), median(means[~ahead])
     steady = np.count_nonzero(heights[:, ahead] > (own + others) / 2) >= 0.7 * heights[:, ahead].size
     if not (job.basis == POWER and job.evidence.aliased):
         gaps = mean_along(heights[:, ahead], 1) - mean_along(heights[:, ~ahead], 1)
         steady &= np.count_nonzero(gaps > lead * own / 2) >= _MOSTLY * len(gaps)
     few = len(np.unique(job.ranks_by_node.labels[ahead])) == 1
-    if (
-        not (few and steady and own >= 0.7 and others <= (1 - lead) * own)
-        or (scene.throttling.speed[job.ranks] < 1).any()
-    ):
+    if not (few and steady and own >= 0.7 and others <= (1 - lead) * own):
+        return None
+    spin = median(scene.recent.busy.last(-first_row)[:, job.ranks[~ahead]]) >= _SPINNING
+    throttled = (scene.throttling.speed[job.ranks] < 1).any()
+    if throttled or not spin or own - others < _SIGMAS * _scatter(job, heights, ahead):
         return None
     readings, unit = (scene.recent.sm_pct, "%") if job.basis == SM_ACTIVITY else (scene.recent.power_w, " W")
     levels = mean_along(readings.last(-first_row)[:, job.ranks])
@@ -180,6 +187,15 @@ def _confirm(scene: Scene, job: Job, heights: Floats, ahead: Mask, first_row: in
         f"Its {job.basis} stays at {mean(levels[ahead]):.0f}{unit}; its peers average {mean(levels[~ahead]):.0f}{unit}"
     )
     return Outlier("lead", job.ranks[ahead], scene.time + first_row * scene.recent.step_s, 1 - others / own, evidence)
+
+
+def _scatter(job: Job, values: Floats, suspects: Mask) -> float:
+    """By how much a rank's samples stray from those of its node by chance. True peers hardly do."""
+    if len(suspects) <= 2:
+        return float(np.std(known(values[:, 0] - values[:, 1]))) * 1.5
+    peers = np.where(suspects, np.nan, values)
+    strays = peers - job.ranks_by_node.mean(peers)[:, job.ranks_by_node.labels]
+    return 1.25 * mean(np.abs(strays - mean_along(strays)))
 
 
 def _is_lone(job: Job, ahead: Mask) -> bool:
@@ -194,10 +210,7 @@ def _beyond_spread(readings: Floats, ahead: Mask) -> bool:
     """On a small GPU, computing draws little more than waiting, and a board's own variation can pass for a lead."""
     means = mean_along(readings)
     own = mean(means[ahead])
-    return (
-        median(means[~ahead]) < (1 - _BOARD_SPREAD) * own
-        and quantile(means[~ahead], 0.75) < (1 - _BOARD_SPREAD / 2) * own
-    )
+    return median(means[~ahead]) < (1 - _BOARD_SPREAD) * own
 
 
 def _alike_in_memory(scene: Scene, job: Job, chosen: Mask) -> bool:

@@ -4,12 +4,15 @@ import math
 import statistics
 from collections import deque
 from dataclasses import dataclass
+from itertools import pairwise
 
 from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
 from synctop.analysis.rolling import Average
 
 BIN_S = 30
 _KEPT_BINS = 240
+_ROUGHNESS_BINS = 40
+_STEADY = 0.06
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,7 @@ class Pace:
         self._usual = Average(120)
         self._open: list[tuple[float, float]] = []
         self._open_explained = False
+        self._roughness = 0.0
         self._latest: deque[float] = deque(maxlen=3)
 
     @property
@@ -51,6 +55,11 @@ class Pace:
         centre = sum(values) / len(values)
         return math.sqrt(sum((value - centre) ** 2 for value in values) / (len(values) - 1)) / centre
 
+    @property
+    def steady(self) -> bool:
+        """Training holds its level from one half minute to the next. Serving and alternating phases do not."""
+        return self._roughness <= _STEADY
+
     def add(self, time: float, duration_s: float, traffic: float, work: float, explained: bool) -> None:
         self._usual.add(traffic, duration_s)
         if traffic == traffic:
@@ -62,6 +71,7 @@ class Pace:
             self.bins.append(Bin(time, _median(traffics), statistics.fmean(works), self._open_explained))
             self._open, self._open_explained = [], False
             self._find_best()
+            self._find_roughness()
 
     def _find_best(self) -> None:
         """Of three bins running, so that one burst of other traffic on the same ports sets nothing."""
@@ -71,6 +81,13 @@ class Pace:
             filter(math.isfinite, (_lower_median([b.traffic for b in run]) for run in runs)), default=math.nan
         )
         self.best_work = max(_lower_median([bin.work for bin in run]) for run in runs)
+
+    def _find_roughness(self) -> None:
+        """From the changes between bins, so that neither a slow trend nor a single step down counts."""
+        bins = [bin for bin in self.bins if not bin.explained][-_ROUGHNESS_BINS:]
+        levels = [bin.traffic if self.best_traffic >= LEAST_TRAFFIC_MIB_S else bin.work for bin in bins]
+        changes = sorted(abs(b - a) / max(a, b) for a, b in pairwise(levels) if a + b > 0)
+        self._roughness = changes[int(0.7 * (len(changes) - 1))] if len(changes) >= 3 else 0.0
 
 
 def _median(values: tuple[float, ...]) -> float:

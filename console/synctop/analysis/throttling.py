@@ -22,7 +22,7 @@ class Throttling:
 
     def update(self, frame: Frame, busy: Floats) -> None:
         """Against its own past, which serves a GPU with no peers and a job that is throttled throughout."""
-        clock = np.where(busy > 0.5, frame.gpu.mean("sm_clock_mhz"), np.nan)
+        clock = np.where((busy > 0.5) & (frame.gpu.mean("sm_clock_mhz") > 0), frame.gpu.mean("sm_clock_mhz"), np.nan)
         self._best_mhz = np.fmax(widened(self._best_mhz, len(clock)), clock)
         self.reasons = frame.gpu.bits("clock_reasons")
         self._clock = clock

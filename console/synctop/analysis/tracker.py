@@ -10,6 +10,7 @@ import numpy as np
 from synctop.analysis.job import Job, Phase
 from synctop.analysis.pauses import PROVISIONAL_S
 from synctop.analysis.results import SEVERITIES, Incident, IncidentChange, IncidentKind, Wave
+from synctop.analysis.rolling import trim
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.waves import trace
 from synctop.arrays import Ints
@@ -48,6 +49,7 @@ class Tracker:
     def __init__(self) -> None:
         self._open: dict[tuple[str, str], _Case] = {}
         self._closed: dict[tuple[str, str], _Case] = {}  # those that may still reopen
+        self._booked_until: dict[tuple[str, str], float] = {}
         self._past: deque[Incident] = deque(maxlen=_MOST_ENDED)
 
     @property
@@ -90,6 +92,8 @@ class Tracker:
         for identity, case in list(self._closed.items()):
             if scene.time - case.last_found - case.quiet_s > limits.reopen_s:
                 self._past.append(self._closed.pop(identity).incident)
+                self._booked_until[identity] = case.last_found
+                trim(self._booked_until, _MOST_ENDED)
         return changes
 
     def end_all(self) -> list[IncidentChange]:
@@ -105,7 +109,10 @@ class Tracker:
         return IncidentChange("ended", case.incident)
 
     def _note(self, scene: Scene, finding: Finding, nodes: Ints) -> IncidentChange | None:
-        identity, latest = (finding.kind, finding.subject), _incident(scene, finding, nodes)
+        identity = (finding.kind, finding.subject)
+        # Time that an earlier incident has booked is not booked again.
+        finding = replace(finding, began=max(finding.began, self._booked_until.get(identity, finding.began)))
+        latest = _incident(scene, finding, nodes)
         case = self._open.get(identity) or self._closed.pop(identity, None)
         if case is None:
             case = self._open[identity] = _Case(latest, finding, nodes, scene.time)

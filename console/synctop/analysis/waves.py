@@ -4,7 +4,7 @@ import numpy as np
 
 from synctop.analysis.results import Wave
 from synctop.analysis.scene import Scene
-from synctop.arrays import Ints, mean_along
+from synctop.arrays import Ints, mean_along, row_quantiles
 
 _LOOK_BACK_S = 60
 _LEAST_FALL = 0.08
@@ -18,7 +18,7 @@ def trace(scene: Scene, began: float, source_nodes: Ints, source_job: str | None
     work = scene.recent.node_work.last(after + max(round(_LOOK_BACK_S / frame.tick_s), 3))[:, reached]
     lags: dict[str, float] = {}
     if len(work) > after:
-        before, since = mean_along(work[:-after]), mean_along(work[-after:])
+        before, since = row_quantiles(work[:-after].T, 0.5), mean_along(work[-after:])
         # The running sum of the excess over the midpoint peaks at the last tick before the step.
         turn = np.cumsum(np.nan_to_num(work - (before + since) / 2), axis=0).argmax(axis=0) + 1
         lags_s = np.maximum(turn - (len(work) - after), 0) * frame.tick_s

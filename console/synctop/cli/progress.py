@@ -4,14 +4,16 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from synctop.stream import Source
+if TYPE_CHECKING:
+    from synctop.stream import Source
 
 _REFRESH_S = 0.1
 
 
 @contextmanager
-def progress_bar(source: Source, doing: str) -> Iterator[None]:
+def progress_bar(source: "Source", doing: str) -> Iterator[None]:
     """On stderr, if that is a terminal. Notices appear above it."""
     if not sys.stderr.isatty():
         yield

@@ -9,28 +9,30 @@ from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.wording import percent
 from synctop.times import spoken
 
-_MOST_CYCLES = 6
+_CYCLES = (6, 2)  # the long span gives the steadier figure, and the short one the earlier warning
 _LEAST_EXTRA_S = 15  # a save of 2 s that takes 7 s is no stall
 
 
 class CheckpointStall:
     def look(self, scene: Scene) -> Iterator[Finding]:
         for job in scene.jobs:
-            if job.pauses.checkpoints and (finding := _too_frequent(scene, job) or _too_slow(scene, job)):
-                yield finding
+            if job.pauses.checkpoints:
+                spans = (_too_frequent(scene, job, cycles) for cycles in _CYCLES)
+                if finding := next(filter(None, spans), None) or _too_slow(scene, job):
+                    yield finding
 
 
-def _too_frequent(scene: Scene, job: Job) -> Finding | None:
-    saves, pause = list(job.pauses.checkpoints)[-_MOST_CYCLES - 1 :], job.pauses.current
+def _too_frequent(scene: Scene, job: Job, most_cycles: int) -> Finding | None:
+    saves, pause = list(job.pauses.checkpoints)[-most_cycles - 1 :], job.pauses.current
     if len(saves) < 3:
         return None
     span_s, cycles = saves[-1].began - saves[0].began, len(saves) - 1
-    lost = sorted(save.lost_s for save in saves[:-1])
-    # One slow save is the other kind of stall, and must not count against all the cycles around it.
-    lost[-1] = min(lost[-1], scene.thresholds.checkpoint_stall.slow_factor * lost[(cycles - 1) // 2])
+    lost = [save.lost_s for save in saves[:-1]]
     share, period_s = sum(lost) / span_s, span_s / cycles
+    # One slow save is the other kind of stall; and a long tick may hold the start of whatever came next.
+    surely = min(share, (statistics.median_low(lost) - scene.frame.tick_s / 4) / period_s)
     overdue = scene.time - saves[-1].began > 2 * period_s + saves[-1].lost_s and not (pause and pause.is_checkpoint)
-    if share <= scene.thresholds.checkpoint_stall.share or overdue:
+    if surely <= scene.thresholds.checkpoint_stall.share or overdue:
         return None
     what = "probable checkpoints" if job.pauses.probable else "checkpoints"
     return Finding(

@@ -65,7 +65,8 @@ def outlook(scene: Scene, gpus: Ints) -> str:
 def _finding(scene: Scene, rack: str | None, nodes: Ints, excess_c: float) -> Finding:
     inventory, gpus = scene.frame.inventory, scene.gpus_of(nodes)
     names, several = name_nodes(inventory, nodes), len(nodes) > 1
-    place = f"{names} in rack {rack}" if rack and several else names
+    rack_name = rack and (rack if rack.lower().startswith("rack") else f"rack {rack}")
+    place = f"{names} in {rack_name}" if rack and several else names
     rose = excess_c >= _JOINING * scene.thresholds.cooling.rise_c
     how = (
         f"{excess_c:.0f} °C hotter than before at the same power"
@@ -82,8 +83,7 @@ def _finding(scene: Scene, rack: str | None, nodes: Ints, excess_c: float) -> Fi
             f"The middle one is at {median(scene.trends.temp_c.last(1)[0, gpus]):.0f} °C"
             + (f"; it was at {median(scene.heat.reference_c[gpus]):.0f} °C" if rose else ""),
         ),
-        advice=f"Check the inlet air or coolant of {f'rack {rack}' if rack else 'these nodes'} now, "
-        "before the GPUs throttle."
+        advice=f"Check the inlet air or coolant of {rack_name or 'these nodes'} now, before the GPUs throttle."
         if several
         else f"Check the fans and airflow of {names} now, before its GPUs throttle.",
         nodes=nodes,

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from synctop.analysis.job import Job, JobStep, Phase
 from synctop.analysis.losses import measured_slowdown
+from synctop.analysis.measure import SATURATED_CPU
 from synctop.analysis.results import Severity
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.wording import percent
 
-_SATURATED_CPU = 0.9
-_MOSTLY = 0.7
+_MOSTLY, _STILL = 0.7, 0.35
 _MOSTLY_WAITING = 0.5
 _WAVE_PATIENCE = 3  # a stall that began with another job's burst may be a wave, which passes
 
@@ -31,14 +31,17 @@ def _examine(scene: Scene, job: Job) -> Iterator[Finding]:
         if other is not job and other.bursts.spans
     )
     steps = _window(scene, job, limits.after_s * (_WAVE_PATIENCE if echo and not job.troubled else 1))
-    if steps and steps[-1].starved and _starved_share(steps) >= _MOSTLY:
+    # A loader's buffer makes the stalls come in bursts, so an incident needs less to go on than to begin.
+    if steps and (
+        _starved_share(steps) >= _STILL if job.troubled else steps[-1].starved and _starved_share(steps) >= _MOSTLY
+    ):
         pressure, cpu = _mean(step.io_pressure for step in steps), _mean(step.cpu for step in steps)
         if pressure >= limits.io_pressure:
             sign = f"Tasks on its nodes wait for I/O {percent(pressure)} of the time"
             advice = "Check the load on its storage; prefetch more, or stage the data on local disks."
             yield _finding(job, steps, "storage", sign, advice, "warning")
             return
-        if cpu >= _SATURATED_CPU:
+        if cpu >= SATURATED_CPU:
             advice = "Its loaders are short of CPU: give it more cores, decode on the GPU, or preprocess ahead."
             yield _finding(job, steps, "host", f"Its nodes' CPUs are {percent(cpu)} busy", advice, "warning")
             return

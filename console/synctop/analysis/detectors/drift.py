@@ -24,7 +24,7 @@ class Drift(Slowly):
         yield from _heat(scene)
         yield from _memory(scene)
         for job in scene.jobs:
-            if job.lockstep:
+            if job.lockstep and job.pace.steady:
                 yield from _pace(scene, job)
                 yield from _power(scene, job)
 
@@ -174,7 +174,9 @@ def _power(scene: Scene, job: Job) -> Iterator[Finding]:
         & (between <= now - rise / 4)
         & (now > 1 + rise / 2)
     )
-    if 0 < np.count_nonzero(gained) <= 2:
+    strays = ratio(power, by_node.mean(power)[:, by_node.labels])
+    noise = mean(np.abs(np.diff(strays, axis=0)))
+    if 0 < np.count_nonzero(gained) <= 2 and noise < rise / 4:
         inventory, gpus = scene.frame.inventory, job.ranks[gained]
         yield Finding(
             "drift",

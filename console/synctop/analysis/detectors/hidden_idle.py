@@ -33,7 +33,7 @@ class HiddenIdle:
             yield Finding(
                 "hidden_idle",
                 subject=job.name,
-                began=scene.time - float(activity.idle_s[idle].max()),
+                began=scene.time - lasted_s,
                 summary=f"Job {job.name}{whose} has left {share}{held} idle for {spoken(lasted_s)}: "
                 f"{name_gpus(scene.frame.inventory, idle)}",
                 evidence=(

@@ -92,7 +92,7 @@ def _everything(scene: Scene, slots: Ints, since: float) -> Finding:
         summary=f"No node has reported for {spoken(scene.time - since)}"
         + (": the fault is probably on this machine or its network" if total > 2 else ""),
         evidence=(f"{counted(total, 'node')} watched, and none answers", *_reasons(scene, slots)),
-        advice="Check this machine's network, its ssh keys and the jump host; then run synctop doctor.",
+        advice="Check this machine's network and what it reaches the nodes through; then run synctop doctor.",
         cause="console",
     )
 

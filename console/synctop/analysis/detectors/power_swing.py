@@ -13,12 +13,15 @@ _SHORTEST_S = 120
 
 class PowerSwing(Slowly):
     def look_again(self, scene: Scene) -> Iterator[Finding]:
+        before = {finding.job: finding for finding in self._found}
         recent, tick_s = scene.recent, scene.frame.tick_s
         for job in scene.jobs:
             if not job.lockstep or job.shares_nodes or not len(job.ranks) * job.levels.power.top > _LEAST_SWING_W:
                 continue
             count = min(job.unbroken_steps() - 1, recent.rows)
             if count * recent.step_s < _SHORTEST_S:
+                # A routine pause hides the rhythm for a while, and does not end it.
+                yield from [before[job]] if job in before and not job.steps[-1].spinning else []
                 continue
             by_node = recent.node_power_w.last(round(count * recent.step_s / tick_s))[:, job.rank_nodes]
             total_w = mean_along(by_node, 1) * len(job.ranks)

@@ -7,6 +7,7 @@ import numpy as np
 
 from synctop.analysis.job import Job
 from synctop.analysis.losses import measured_slowdown, work_now
+from synctop.analysis.measure import SATURATED_CPU
 from synctop.analysis.outliers import Leads, Outlier, by_clock, by_utilisation
 from synctop.analysis.recent import FEWEST_SAMPLES
 from synctop.analysis.scene import Finding, Scene
@@ -16,7 +17,7 @@ from synctop.arrays import Ints, highest, mean, median
 from synctop.text import counted
 
 _NEAR_THROTTLING_C = 4
-_SATURATED_CPU_PCT, _PRESSURE_PCT = 90, 10
+_PRESSURE_PCT = 10
 
 
 class Straggler:
@@ -48,11 +49,12 @@ def _report(scene: Scene, job: Job, outlier: Outlier) -> Iterator[Finding]:
         return
     cause, why, metric, mend = explained or _unexplained(outlier)
     slowdown = measured_slowdown(job)
-    if slowdown is None and outlier.began - job.first_seen < scene.thresholds.straggler.standing_s:
+    if slowdown is None and outlier.began - job.first_seen < scene.thresholds.straggler.after_s:
         _correct_levels(scene, job, outlier)
     estimate = outlier.slowdown if slowdown is None else slowdown
     speed = f"about {percent(estimate)}" if slowdown is None else percent(estimate)
     waiting = len(job.ranks) - len(gpus)
+    name = f"each of {name}" if len(nodes if whole_nodes else gpus) > 1 else name
     yield Finding(
         "straggler",
         subject=job.name,
@@ -118,7 +120,12 @@ def _throttled(scene: Scene, job: Job, gpus: Ints) -> _Explanation | None:
 def _busy_host(scene: Scene, job: Job, nodes: Ints) -> _Explanation | None:
     host, others = scene.frame.host, np.setdiff1d(job.rank_nodes, nodes)
     for metric, least, words, check in (
-        ("cpu_pct", _SATURATED_CPU_PCT, "its CPUs are {:.0f}% busy", "stray processes, CPU pinning and loader workers"),
+        (
+            "cpu_pct",
+            100 * SATURATED_CPU,
+            "its CPUs are {:.0f}% busy",
+            "stray processes, CPU pinning and loader workers",
+        ),
         ("psi_cpu_pct", _PRESSURE_PCT, "tasks wait for a CPU {:.0f}% of the time", "stray processes and CPU pinning"),
         ("psi_mem_pct", _PRESSURE_PCT, "tasks wait for memory {:.0f}% of the time", "what fills its memory"),
     ):
