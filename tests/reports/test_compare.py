@@ -10,6 +10,7 @@ from synctop.reports.inference import bootstrap, critical_t, difference, holm, t
 from synctop.reports.pictures.across_runs import coherence
 from synctop.reports.steady import steady_part
 from synctop.reports.words.compare import compare_page
+from synctop.reports.yardstick import on_one_scale
 from tests.reports.runs import PLAIN, run_of, stream, table, working_and_idle
 
 
@@ -63,6 +64,12 @@ def test_chance_is_no_change():
     for other in (steady(1), steady(3)):
         data = comparison(steady(1), other, PLAIN)
         assert (data["verdict"], data["kpis"]["effective_util_pct"]["significant"]) == ("unchanged", False)
+
+
+def test_other_gpus_make_the_common_scale_less_sure():
+    same, other = (on_one_scale(steady(1), steady(seed)) for seed in (1, 3))
+    assert [(part.scale, part.scale_error) for part in same] == [(1, 0), (1, 0)]
+    assert all(0.95 < part.scale <= 1 and 0 < part.scale_error < 0.02 for part in other)
 
 
 def test_blocks_hold_whole_checkpoint_cycles():

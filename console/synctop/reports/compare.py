@@ -1,6 +1,6 @@
 """What changed between two runs, as plain data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from synctop.reports.figures import Figures, energy_wh, indices, rates, unmeasur
 from synctop.reports.inference import LEVEL, Difference, Estimate, bootstrap, difference, holm
 from synctop.reports.steady import Steady
 from synctop.reports.survey import Run
-from synctop.reports.yardstick import on_one_scale
+from synctop.reports.yardstick import on_one_scale, rescaled
 from synctop.settings import Settings
 from synctop.text import counted, listed
 from synctop.times import spoken
@@ -61,7 +61,7 @@ def comparison(before: Run, after: Run, settings: Settings) -> Data:
         known = rates(sums, settings.costs) | unmeasured(before.metrics & after.metrics)
         return {**known, "energy_wh": energy_wh(sums, common_s), **indices(sums)}
 
-    old, new = (bootstrap(side.blocks, figures, _PER_UNIT_OF_WORK) for side in sides)
+    old, new = (_estimates(side, figures) for side in sides)
     differences = {name: found for name in old if name in new and (found := difference(old[name], new[name]))}
     # A figure that is the same constant in both runs is no test, and must not make the others' harder.
     tested = {name: each.p_value for name, each in differences.items() if each.high > each.low or each.p_value < 1}
@@ -96,6 +96,12 @@ def _blocked(name: str, run: Run, steady: Steady) -> _Side:
         count = cycles // max(cycles // _EQUAL_BLOCKS, 1)
         edges = seconds - np.round(np.linspace(cycles, 0, count + 1)) * steady.cycle_s
     return _Side(name, run, steady, steady.between(edges), cycles)
+
+
+def _estimates(side: _Side, figures: Callable[[Floats], Figures]) -> dict[str, Estimate]:
+    nudged, gpus = figures(rescaled(side.blocks.sum(0), 1 - side.steady.scale_error)), max(len(side.run.gpu_slots), 2)
+    estimates = bootstrap(side.blocks, figures, _PER_UNIT_OF_WORK)
+    return {name: estimate.allowing_for(nudged[name], gpus) for name, estimate in estimates.items()}
 
 
 def _row(name: str, before: Estimate | None, after: Estimate | None, found: Difference | None, p: float) -> Data:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,14 @@ class Estimate:
     variance: float  # of `tested`; NaN where it cannot be told
     blocks: int
     inverted: bool = False
+    gpu_variance: float = 0  # more of it, from which GPUs happened to be measured
+    gpus: int = 2
+
+    def allowing_for(self, nudged: float | None, gpus: int) -> "Estimate":
+        """`nudged` is the value that GPUs which read one standard error differently would have given."""
+        if not nudged:
+            return self
+        return replace(self, gpu_variance=(replace(self, value=nudged).tested - self.tested) ** 2, gpus=gpus)
 
     @property
     def tested(self) -> float:
@@ -26,7 +34,7 @@ class Estimate:
 
     def margins(self, t: float) -> tuple[float, float]:
         """How far below and above the value its limits lie, at this many standard errors."""
-        reach = t * math.sqrt(self.variance)
+        reach = t * math.sqrt(self.variance + self.gpu_variance)
         if not self.inverted:
             return reach, reach
         highest = 1 / (self.tested - reach) if self.tested > reach else math.inf
@@ -68,19 +76,24 @@ def bootstrap(
 
 def difference(before: Estimate, after: Estimate) -> Difference | None:
     """Welch's t. Percentiles of a bootstrap over so few blocks would give too narrow an interval."""
-    change, variance = after.value - before.value, before.variance + after.variance
+    parts = [
+        part for side in (before, after) for part in ((side.variance, side.blocks), (side.gpu_variance, side.gpus))
+    ]
+    change, variance = after.value - before.value, sum(part for part, _ in parts)
     if math.isnan(variance) or before.inverted != after.inverted:
         return None
     shift = math.copysign(after.tested - before.tested, change)
     error, rounding = math.sqrt(variance), 1e-6 * max(abs(before.tested), abs(after.tested), 1e-6)
     if error <= rounding:
         return Difference(change, change, float(abs(shift) <= 10 * rounding), None)
-    freedom = variance**2 / sum(side.variance**2 / (side.blocks - 1) for side in (before, after))
+    freedom = variance**2 / sum(part**2 / (count - 1) for part, count in parts)
     t = critical_t(LEVEL, freedom)
     (before_down, before_up), (after_down, after_up) = before.margins(t), after.margins(t)
     low, high = change - math.hypot(after_down, before_up), change + math.hypot(after_up, before_down)
     block_spread = math.sqrt(sum(side.variance * side.blocks for side in (before, after)) / 2)
-    return Difference(low, high, two_tailed_p(shift / error, freedom), shift / block_spread)
+    return Difference(
+        low, high, two_tailed_p(shift / error, freedom), shift / block_spread if block_spread > rounding else None
+    )
 
 
 def holm(p_values: Mapping[str, float]) -> dict[str, float]:

@@ -20,6 +20,7 @@ class Steady:
     warmup_s: float
     cycle_s: float | None  # the longest checkpoint cycle of the jobs that matter
     scale: float | None = None  # by which its work was multiplied, to stand on one scale with another run's
+    scale_error: float = 0  # the relative standard error of that
 
     @property
     def seconds(self) -> float:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from synctop.analysis.tally import State, Sum
-from synctop.arrays import ratio
+from synctop.arrays import Floats, known, ratio
 from synctop.reports.accounts import Extra
 from synctop.reports.document import particulars
 from synctop.reports.steady import Steady, steady_part
@@ -33,7 +33,35 @@ def on_one_scale(before: Run, after: Run) -> tuple[Steady, Steady]:
     if not (old_level > 0 and new_level > 0):
         return old, new
     top = max(old_level, new_level)
-    return _rescaled(old, old_level / top), _rescaled(new, new_level / top)
+    same_gpus = _uuids(before) == _uuids(after) != {None}
+    old, new = (
+        replace(
+            part, bins=rescaled(part.bins, level / top), scale=level / top, scale_error=0 if same_gpus else _error(run)
+        )
+        for run, part, level in ((before, old, old_level), (after, new, new_level))
+    )
+    return old, new
+
+
+def rescaled(sums: Floats, scale: float) -> Floats:
+    """With less of the time counted as work, and the difference as waiting."""
+    sums = sums.copy()
+    for useful, lost in ((State.PRODUCTIVE, State.SYNC_WAIT), (Sum.PRODUCTIVE_ENERGY_J, Extra.WASTED_J)):
+        sums[..., lost] += sums[..., useful] * (1 - scale)
+        sums[..., useful] *= scale
+    return sums
+
+
+def _uuids(run: Run) -> set[str | None]:
+    return {run.inventory.gpus[slot].text("uuid") for slot in run.gpu_slots}
+
+
+def _error(run: Run) -> float:
+    """Healthy GPUs differ a little in SM activity at the same work, so a level found on other GPUs is less sure."""
+    by_gpu = run.books.by_gpu
+    work = known(ratio(by_gpu[State.PRODUCTIVE] + by_gpu[State.THROTTLED], by_gpu[: State.UNALLOCATED].sum(0)))
+    work = work[work > _COMPUTING_SHARE * work.max()]
+    return float(work.std(ddof=1) / work.mean() / np.sqrt(len(work))) if len(work) > 1 else 0
 
 
 def _is_one_job(run: Run) -> bool:
@@ -50,11 +78,3 @@ def _level(part: Steady) -> float:
     above_waiting = activity - _WAITING_SM_PCT * rows[Sum.BUSY_S]
     stepping = (computing_s > _COMPUTING_SHARE * allocated_s) & np.isfinite(activity)
     return float(above_waiting[stepping].sum() / computing_s[stepping].sum()) if stepping.any() else np.nan
-
-
-def _rescaled(part: Steady, scale: float) -> Steady:
-    bins = part.bins.copy()
-    for useful, lost in ((State.PRODUCTIVE, State.SYNC_WAIT), (Sum.PRODUCTIVE_ENERGY_J, Extra.WASTED_J)):
-        bins[:, lost] += bins[:, useful] * (1 - scale)
-        bins[:, useful] *= scale
-    return replace(part, bins=bins, scale=scale)
