@@ -29,7 +29,7 @@ ROUND = [
     ("1", "Really working"),
     ("?", "Under the cursor"),
     ("?", "Really working"),
-    ("k", "open the node"),
+    ("h", "open the node"),
     ("1", "evidence"),
     ("[", "back to live"),
     ("G", "rewind"),
@@ -38,13 +38,17 @@ ROUND = [
 
 def start(runs=5):
     frames, faults = [], []
-    for _ in range(runs):
-        began = time.perf_counter()
-        with Pty("demo", size=SIZE) as console:
-            console.expect("Really working")
-            frames.append(time.perf_counter() - began)
-            console.expect("throttled by heat")
-            faults.append(time.perf_counter() - began)
+    with tempfile.TemporaryDirectory() as folder:
+        # An installed package has its bytecode, which the first run writes here.
+        compiled = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        for _ in range(1 + runs):
+            began = time.perf_counter()
+            with Pty("demo", size=SIZE, env=compiled) as console:
+                console.expect("Really working")
+                frames.append(time.perf_counter() - began)
+                console.expect("throttled by heat")
+                faults.append(time.perf_counter() - began)
+    del frames[0], faults[0]
     print(f"demo, median of {runs}: first screen after {statistics.median(frames):.2f} s (goal 1.5 s),", end=" ")
     print(f"its past filled in and the fault named after {statistics.median(faults):.2f} s")
 

@@ -10,13 +10,11 @@ from synctop.sources.files import open_files
 from synctop.sources.options import ReadOptions
 from synctop.ui.canvas import Command
 from synctop.ui.controller import Controller
-from synctop.ui.keys import KEYS
 from synctop.ui.session import Session
 from synctop.ui.theme import Look
 
 NOW = 1_790_000_100
 COLOUR = Look()
-_NAMES = {key.shown: key.names.split(",")[0] for key in KEYS if len(key.shown) == 1}
 
 
 class Held:
@@ -79,7 +77,7 @@ class Driver(Controller):
 
     def press(self, *names):
         for name in names:
-            self.do(Command("key", (_NAMES.get(name, name), name if len(name) == 1 else "")))
+            self.do(Command("key", (name, name if len(name) == 1 else "")))
         return self
 
     def answer(self, key, text):

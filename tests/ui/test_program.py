@@ -98,9 +98,11 @@ def test_any_ending_closes_the_recording_and_the_agents(tmp_path, ending):
     assert re.search(r"^State +intact$", info.stdout, re.M)
 
 
-def test_a_replay_on_a_vt100_sends_ascii_with_no_colour_and_copies_by_osc_52(recording):
+def test_a_replay_on_a_vt100_sends_ascii_with_no_colour_and_takes_clicks_and_copies(recording):
     with Pty("replay", recording, env={"TERM": "vt100"}) as console:
         console.expect("Opened at the worst incident")
+        console.type("\x1b[<0;34;30M\x1b[<0;34;30m")  # a click on the fourth tab
+        console.expect("Memory")
         console.type("5c")
         console.expect("clipboard.")
         console.type("\x03")

@@ -47,7 +47,7 @@ def test_no_order_of_keys_clicks_and_sizes_breaks_it(tour, past_fault, seed):
                 console.do(Command("resize", (chance.randrange(1, 200), chance.randrange(1, 60))))
             elif luck < 0.25:
                 console.do(Command("click", tuple(chance.randrange(side) for side in console.size)))
-            elif (key := chance.choice(keys)) in ("slash", "g", "colon", "ctrl+p"):
+            elif (key := chance.choice(keys)) in ("/", "g", ":", "ctrl+p"):
                 console.answer(key, chance.choice(["gpu00", "user1", "[", "-2m", "job", "99:99", ""]))
             else:
                 console.press(key)

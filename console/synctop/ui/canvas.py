@@ -46,8 +46,8 @@ class Box:
 
     def part(self, x: int = 0, y: int = 0, width: int | None = None, height: int | None = None) -> "Box":
         x, y = _within(x, self.width), _within(y, self.height)
-        width = _within(self.width if width is None else width, self.width - x)
-        height = _within(self.height if height is None else height, self.height - y)
+        width = self.width - x if width is None else _within(width, self.width - x)
+        height = self.height - y if height is None else _within(height, self.height - y)
         return Box(self.canvas, self.x + x, self.y + y, width, height)
 
     def top(self, height: int = 1) -> "Box":
@@ -169,7 +169,7 @@ class Box:
 
 
 def _within(value: int, most: int) -> int:
-    return max(0, min(value, most))
+    return 0 if value < 0 else most if value > most else value
 
 
 def _spread(text: str) -> list[str]:

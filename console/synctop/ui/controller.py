@@ -71,8 +71,9 @@ class Controller:
         if session.alarms > self._alarms:
             self._alarms = session.alarms
             self.requests.append(Command("bell"))
-        recording = session.recorder and session.recorder.status
-        seen = (session.history.version, session.engine.finished.is_set(), self.playhead.time, self._flash, recording)
+        # The clock is part of it, so that a stuck source or disk is shown although nothing else changes.
+        second = session.growing and int(session.clock())
+        seen = (session.history.version, session.engine.finished.is_set(), self.playhead.time, self._flash, second)
         if seen != self._seen:
             self._seen, self._drawn = seen, None
 
@@ -96,6 +97,14 @@ class Controller:
             self._scene = key, scene
         return self._scene[1]
 
+    def retreat(self, error: Exception) -> None:
+        """A fault in one view must not end the watching, the recording and the alerts."""
+        if self.place == Place() and not (self._prompt or self._filter or self._helping):
+            raise error
+        self.session.tell(f"The {self.place.view} view failed, which is a bug in synctop: {error!r}")
+        self._prompt, self._filter, self._drawn = None, "", None
+        self.show("Overview")
+
     def resize(self, size: tuple[int, int]) -> None:
         self.size = size
 
@@ -103,7 +112,7 @@ class Controller:
         """A key's name, and the text that it types."""
         name, prompt, command = pressed[0], self._prompt, None
         if prompt is None:
-            command = COMMANDS.get(name)
+            command = COMMANDS.get(pressed[1] if name != "paste" else "") or COMMANDS.get(name)
         elif name == "enter":
             self._prompt, command = None, prompt.answer(self.scene)
         else:

@@ -8,7 +8,7 @@ VIEWS = ("Overview", "Resonance", "Jobs", "Nodes", "Incidents", "Energy", "Topol
 
 
 class Key(NamedTuple):
-    names: str  # as Textual spells them, with commas between
+    names: str  # the characters that they type, or else their names in Textual; with commas between
     shown: str
     text: str
     command: Command
@@ -25,19 +25,19 @@ GROUPS = {
         Key("pagedown,ctrl+f", "PgDn", "down a page", Command("leap", 1)),
         Key("enter", "Enter", "open", Command("open")),
         Key("escape", "Esc", "back", Command("back")),
-        Key("slash", "/", "filter", Command("ask", "filter")),
+        Key("/", "/", "filter", Command("ask", "filter")),
         Key("m", "m", "next metric", Command("next_metric")),
         Key("i", "i", "zoom in", Command("zoom", -1)),
         Key("o", "o", "zoom out", Command("zoom", 1)),
     ],
     "Time": [
         Key("space", "Space", "pause or play", Command("toggle")),
-        Key("left_square_bracket", "[", "step back", Command("step", -1)),
-        Key("right_square_bracket", "]", "step on", Command("step", 1)),
-        Key("left_curly_bracket", "{", "a minute back", Command("skip", -60)),
-        Key("right_curly_bracket", "}", "a minute on", Command("skip", 60)),
-        Key("plus,equals_sign", "+", "faster", Command("pace", 2)),
-        Key("minus", "-", "slower", Command("pace", 0.5)),
+        Key("[", "[", "step back", Command("step", -1)),
+        Key("]", "]", "step on", Command("step", 1)),
+        Key("{", "{", "a minute back", Command("skip", -60)),
+        Key("}", "}", "a minute on", Command("skip", 60)),
+        Key("+,=", "+", "faster", Command("pace", 2)),
+        Key("-", "-", "slower", Command("pace", 0.5)),
         Key("g", "g", "go to a time", Command("ask", "go_to")),
         Key("n", "n", "next incident", Command("seek_incident", 1)),
         Key("p", "p", "previous incident", Command("seek_incident", -1)),
@@ -54,8 +54,8 @@ GROUPS = {
     ],
     "Console": [
         Key("s", "s", "save last 15 min", Command("save")),
-        Key("colon,ctrl+p", ":", "commands", Command("ask", "palette")),
-        Key("question_mark", "?", "help", Command("help")),
+        Key(":,ctrl+p", ":", "commands", Command("ask", "palette")),
+        Key("?", "?", "help", Command("help")),
         Key("q", "q", "quit", Command("quit")),
     ],
 }

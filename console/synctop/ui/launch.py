@@ -4,7 +4,6 @@ import asyncio
 import gc
 import os
 import signal
-import sys
 import threading
 import time
 
@@ -13,13 +12,10 @@ from synctop.ui.controller import Controller
 from synctop.ui.session import Session
 from synctop.ui.theme import Look
 
-# Drawing shares the interpreter with analysis, and waits this long for its turn after every call into numpy.
-_TURN_S = 0.0002
 _GRACE_S = 2
 
 
 def run_console(session: Session) -> None:
-    sys.setswitchinterval(_TURN_S)
     gc.freeze()  # a full collection would otherwise walk every imported module, in the middle of a key press
     console = Console(Controller(session, Look.detect(os.environ)))
     if failure := asyncio.run(_run(console, session)) or session.engine.error:

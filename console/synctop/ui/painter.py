@@ -33,6 +33,7 @@ class Painter:
         self._styles = {ink: Style.parse(controller.look.style(ink)) for ink in Ink}
         self._commands: queue.Queue[Command] = queue.Queue(_MOST_WAITING)
         self._shown: Canvas | None = None
+        self._ticked = time.monotonic() - _FRAME_S
         self._stopped = False
 
     def start(self) -> None:
@@ -46,19 +47,25 @@ class Painter:
             self._commands.put_nowait(command)
 
     def _run(self) -> None:
-        session, ticked = self._controller.session, time.monotonic() - _FRAME_S
+        session = self._controller.session
         try:
             while not self._stopped:
-                self._obey(ticked + _FRAME_S)
-                if (elapsed_s := time.monotonic() - ticked) >= _FRAME_S:
-                    ticked += elapsed_s
-                    self._controller.tick(elapsed_s)
                 # What was read of a file before it failed is still worth looking at.
                 if (failure := session.failure) and (session.live or not session.span):
                     raise failure
-                self._paint()
+                try:
+                    self._turn()
+                except Exception as error:
+                    self._controller.retreat(error)
         except Exception as error:
             self._show(error)
+
+    def _turn(self) -> None:
+        self._obey(self._ticked + _FRAME_S)
+        if (elapsed_s := time.monotonic() - self._ticked) >= _FRAME_S:
+            self._ticked += elapsed_s
+            self._controller.tick(elapsed_s)
+        self._paint()
 
     def _obey(self, until: float) -> None:
         """Waits for a command, and carries out as many as have piled up."""
@@ -80,7 +87,8 @@ class Painter:
             if old is None or old.glyphs[y] != canvas.glyphs[y] or old.inks[y] != canvas.inks[y]
         }
         self._shown = canvas
-        self._show(Picture(canvas.height, changed, list(waiting)))
+        if changed or waiting:
+            self._show(Picture(canvas.height, changed, list(waiting)))
         waiting.clear()
 
     def _segments(self, canvas: Canvas, y: int) -> list[Segment]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from synctop.arrays import Floats, Ints, Mask, ratio
 from synctop.errors import UserError
 from synctop.hostlist import expand
 from synctop.text import natural_key
-from synctop.timeline.inventory import Member
+from synctop.timeline.inventory import Inventory, Member
 from synctop.ui.session import Session
 
 ZOOMS_S = (60, 120, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
@@ -90,10 +90,12 @@ class Scene:
     @cached_property
     def nodes(self) -> Ints:
         """The slots that pass the filter, by name."""
-        members = self.inventory.nodes
+        slots = _by_name(self.inventory)
+        if not self.filter:
+            return slots
         passing = self._named_nodes | (self.inventory.gpus_by_node.max(self._gpu_passes.astype(float)) > 0)
-        slots = [slot for slot in np.flatnonzero(passing).tolist() if self.conditions[slot] != "gone"]
-        return np.array(sorted(slots, key=lambda slot: natural_key(members[slot].node)), int)
+        shown: Ints = slots[passing[slots]]
+        return shown
 
     @cached_property
     def gpus(self) -> Ints:
@@ -132,14 +134,9 @@ class Scene:
     @cached_property
     def conditions(self) -> list[str]:
         """Of each node: up, connecting, down, stale, gone, drained, or silent if nothing says why it sends nothing."""
-        heard = np.zeros(len(self.inventory.nodes), bool)
-        for values in self.snapshot.host.values():
-            heard |= values == values
-        known = self.gpu_state != State.UNKNOWN
-        for values in self.snapshot.gpu.values():
-            known = known | (values == values)
-        heard[self.inventory.node_of_gpu[known]] = True
-        return [_condition(node, is_heard) for node, is_heard in zip(self.inventory.nodes, heard.tolist(), strict=True)]
+        stated = _stated_conditions(self.inventory)
+        heard = self._heard().tolist() if None in stated else []
+        return [state or ("up" if heard[slot] else "silent") for slot, state in enumerate(stated)]
 
     @cached_property
     def node_job(self) -> Ints:
@@ -209,6 +206,16 @@ class Scene:
         passes: Mask = self._named_nodes[self.inventory.node_of_gpu] | named_jobs[self.gpu_job]
         return passes
 
+    def _heard(self) -> Mask:
+        heard = np.zeros(len(self.inventory.nodes), bool)
+        for values in self.snapshot.host.values():
+            heard |= values == values
+        known = self.gpu_state != State.UNKNOWN
+        for values in self.snapshot.gpu.values():
+            known = known | (values == values)
+        heard[self.inventory.node_of_gpu[known]] = True
+        return heard
+
     def _matches(self, *names: str | None) -> bool:
         return any(self.filter.casefold() in name.casefold() for name in names if name)
 
@@ -232,10 +239,20 @@ def losing_gpus(job: JobSummary) -> float | None:
     return None if working is None else (1 - working) * len(job.gpu_slots)
 
 
-def _condition(node: Member, heard: bool) -> str:
+@lru_cache(maxsize=2)
+def _stated_conditions(inventory: Inventory) -> list[str | None]:
+    return [_stated_condition(node) for node in inventory.nodes]
+
+
+def _stated_condition(node: Member) -> str | None:
     state = node.text("state")
     if state != "gone" and node.text("out_of_service"):
         return "drained"
-    if state in ("connecting", "down", "stale", "gone"):
-        return state
-    return "up" if heard or state == "up" else "silent"
+    return state if state in ("up", "connecting", "down", "stale", "gone") else None
+
+
+@lru_cache(maxsize=2)
+def _by_name(inventory: Inventory) -> Ints:
+    """The nodes that are still watched."""
+    slots = [slot for slot, condition in enumerate(_stated_conditions(inventory)) if condition != "gone"]
+    return np.array(sorted(slots, key=lambda slot: natural_key(inventory.nodes[slot].node)), int)

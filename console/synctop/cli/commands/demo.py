@@ -64,9 +64,9 @@ def _show(setup: Setup, settings: "Settings") -> None:
 
     source = Demo(setup)
     require_terminal("synctop demo -o demo.synctop, and then synctop report demo.synctop")
-    with Session(source, settings, live=True) as session:
-        from synctop.ui.launch import run_console
+    from synctop.ui.launch import run_console
 
+    with Session(source, settings, live=True) as session:
         run_console(session)
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from synctop.cli.options import Files, From, Inputs, To, with_inputs
-from synctop.cli.progress import progress_bar
 from synctop.times import parse_moment
 from synctop.ui.terminal import has_terminal, require_terminal
 
@@ -32,6 +31,7 @@ def command(
 
     Example: synctop replay night.synctop --from 03:10
     """
+    from synctop.cli.progress import progress_bar
     from synctop.ui.session import Session
     from synctop.ui.theme import Look
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from synctop.arrays import Floats, Ints, ratio
+from synctop.arrays import Floats, Ints, mean_along, ratio
 from synctop.history.track import Series
 from synctop.ui import words
 from synctop.ui.canvas import Box
@@ -52,6 +52,10 @@ class Axis:
 
     def nodes(self, name: str, slots: Ints | None) -> Floats:
         return self.fit(self.scene.history.nodes(name, *self.reach, slots))
+
+    def node_mean(self, name: str, slots: Ints) -> Floats:
+        series = self.scene.history.nodes(name, *self.reach, slots)
+        return self.fit(Series(series.times, mean_along(series.values, 1)[:, np.newaxis], series.step_s))[:, 0]
 
     def cluster(self, name: str) -> Floats:
         start, end = self.reach

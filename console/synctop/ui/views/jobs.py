@@ -136,10 +136,10 @@ def _draw_marks(line: Box, axis: Axis, job: JobSummary) -> None:
 def _lanes(axis: Axis, job: JobSummary) -> list[Lane]:
     scene = axis.scene
     few = len(job.gpu_slots) <= _MOST_GPUS_READ and scene.zoom_s == scene.gpu_zoom_s
-    work = axis.gpus("work", job.gpu_slots) if few else axis.nodes("work", job.node_slots)
+    work = mean_along(axis.gpus("work", job.gpu_slots), 1) if few else axis.node_mean("work", job.node_slots)
 
     def total(metric: str) -> Floats:
-        return mean_along(axis.nodes(metric, job.node_slots), 1) * len(job.node_slots)
+        return axis.node_mean(metric, job.node_slots) * len(job.node_slots)
 
     fabric = Lane("Fabric out", "fabric_tx_mib_s", total("fabric_tx_mib_s"), Ink.FABRIC)
     if few and len(job.node_slots) == 1:
@@ -147,7 +147,7 @@ def _lanes(axis: Axis, job: JobSummary) -> list[Lane]:
         if np.any(known(links)):
             fabric = Lane("NVLink out", "nvlink_tx_mib_s", links, Ink.FABRIC)
     lanes = [
-        Lane("Compute", "work", mean_along(work, 1)),
+        Lane("Compute", "work", work),
         Lane("Storage read", "storage_read_mib_s", total("storage_read_mib_s"), Ink.STORAGE),
         Lane("Storage write", "storage_write_mib_s", total("storage_write_mib_s"), Ink.STORAGE),
         fabric,

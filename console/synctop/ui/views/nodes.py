@@ -36,7 +36,7 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
         conditions = Counter(scene.conditions[slot] for slot in scene.nodes.tolist())
         notes = [[(f"{count:,} {condition}", Ink.FAINT)] for condition, count in conditions.items()]
         box.heading(f"{counted(len(scene.nodes), 'node')}, troubled ones first", *notes)
-        slots = sorted(scene.nodes.tolist(), key=lambda slot: _urgency(scene, slot))
+        slots = sorted(scene.nodes.tolist(), key=partial(_urgency, scene))
         table = split_for_detail(box, len(slots)) if box.height >= min(len(slots) + 16, 30) else box.top(box.height)
         slot = draw_table(table, page, _columns(scene), slots, lambda slot: Ref("node", nodes[slot].node))
         page.hints = [("Enter", "open"), ("←→", "sort")]

@@ -62,9 +62,10 @@ def draw(box: Box, scene: Scene, page: Page) -> None:
 
 
 def _offer(page: Page, rows: list[Row], listed: list[Incident], beside: bool, gauges: bool) -> Ref | None:
-    left, right = indices.INDEX_REFS * gauges + [row.ref for row in rows], [Ref.of(incident) for incident in listed]
+    left, right = [row.ref for row in rows], [Ref.of(incident) for incident in listed]
     first = right[0] if listed and listed[0].ended is None else rows[0].ref if rows else None
-    return page.offer(left, right, first=first) if beside else page.offer(left + right, first=first)
+    lanes = [left, right] if beside else [left + right]
+    return page.offer(indices.INDEX_REFS * gauges, *lanes, first=first)
 
 
 def _explain(scene: Scene, page: Page, listed: list[Incident], rows: list[Row]) -> None:
@@ -81,7 +82,7 @@ def _explain(scene: Scene, page: Page, listed: list[Incident], rows: list[Row]) 
         hides = next(row.hides for row in rows if row.ref == selected)
         page.meaning = members.meaning(scene, selected) + f" It is the worst of {hides + 1} in its row." * bool(hides)
         page.hints = [("Enter", "open the node")]
-    page.hints += [("↑↓", "move"), ("i o", "zoom")]
+    page.hints += [("←→↑↓", "move"), ("i o", "zoom")]
 
 
 def _draw_verdict(box: Box, scene: Scene, roomy: bool) -> None:
