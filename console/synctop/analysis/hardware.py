@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from synctop.analysis.frame import Frame
-from synctop.arrays import Floats, widened
+from synctop.arrays import Floats, Groups, widened
 from synctop.timeline.inventory import Member
 
 # The usual power limit in watts. The first pattern that matches counts.
@@ -30,6 +30,10 @@ _LIMITS_W = (
     (r"MI300X?", 750),
     (r"MI250X?", 560),
 )
+_HUNGRY_AT_REST, _HUNGRY_IDLE_W = r"B[23]00|MI3\d\d", 135
+_SPIN_OVER_IDLE = 1.6
+_MOST_SPIN_SHARE = 0.3
+_EMPTY_MIB = 100
 # With no model and no limit, a GPU whose power has spanned this ratio is taken to have shown its working level.
 _TELLING_RANGE = 2.6
 _WORKING_SHARE_OF_LIMIT = 0.8
@@ -52,13 +56,18 @@ class Hardware:
         self._gpus: tuple[Member, ...] = ()
         empty: Floats = np.zeros(0, np.float32)
         self._usual_w = self._highest_limit_w = self._lowest_w = self._highest_w = empty
-        self.limit_w = self.spin_w = empty
+        self._usual_idle_w = self._idle_w = self.limit_w = self.spin_w = empty
+        self._by_model = Groups(np.zeros(0, int), 0)
 
     def update(self, frame: Frame) -> None:
         gpus, power = frame.inventory.gpus, frame.gpu["power_w"]
         if gpus is not self._gpus:
             self._gpus = gpus
-            self._usual_w = np.array([_usual_limit_w(gpu.text("model") or "") for gpu in gpus], np.float32)
+            models, labels = np.unique([gpu.text("model") or "" for gpu in gpus], return_inverse=True)
+            self._by_model = Groups(labels, len(models))
+            self._usual_w = np.array([_usual_limit_w(model) for model in models], np.float32)[labels]
+            hungry = np.array([bool(re.search(_HUNGRY_AT_REST, model.upper())) for model in models], bool)[labels]
+            self._usual_idle_w = np.where(hungry, _HUNGRY_IDLE_W, 0).astype(np.float32)
         self._highest_limit_w = np.fmax(widened(self._highest_limit_w, len(gpus)), frame.gpu["power_limit_w"][-1])
         self._lowest_w = np.fmin(widened(self._lowest_w, len(gpus)), np.fmin.reduce(power, 0))
         self._highest_w = np.fmax(widened(self._highest_w, len(gpus)), np.fmax.reduce(power, 0))
@@ -68,4 +77,14 @@ class Hardware:
         stated = np.where(np.isnan(self._highest_limit_w), self._usual_w, self._highest_limit_w)
         self.limit_w = np.where(np.isnan(stated), guess, stated)
         # A site that caps its GPUs does not change what they draw while waiting.
-        self.spin_w = spin_power_w(np.fmax(self.limit_w, self._usual_w))
+        full_w = np.fmax(self.limit_w, self._usual_w)
+        self.spin_w = np.maximum(spin_power_w(full_w), np.fmin(self._spin_by_idle_w(frame), _MOST_SPIN_SHARE * full_w))
+
+    def _spin_by_idle_w(self, frame: Frame) -> Floats:
+        """Some models draw much more at rest than others, and free GPUs show how much."""
+        free = (frame.gpu.mean("util_pct") == 0) & (frame.gpu.mean("mem_used_mib") < _EMPTY_MIB)
+        idle_w = np.where(free, np.fmin.reduce(frame.gpu["power_w"], 0), np.nan)
+        self._idle_w = np.fmin(widened(self._idle_w, len(idle_w)), idle_w)
+        # A GPU that a job has only just left still draws more, so the lowest of the model counts.
+        least_w = -self._by_model.max(-self._idle_w)[self._by_model.labels]
+        return _SPIN_OVER_IDLE * np.where(np.isnan(least_w), self._usual_idle_w, least_w)

@@ -127,7 +127,7 @@ class Levels:
 
     def _find_spinners(self, signals: Signals, has_sm: bool) -> Mask:
         ceiling_w = min(
-            _SPIN_BAND * np.fmax(signals.spin_w, self._wait_w), 0.5 * (signals.spin_w + signals.working_w) + 20
+            _SPIN_BAND * np.fmax(signals.spin_w, self._wait_w), 0.35 * signals.spin_w + 0.65 * signals.working_w
         )
         spinners: Mask = signals.busy >= 0.9
         has_power = ceiling_w == ceiling_w and not np.isnan(signals.power_w).all()

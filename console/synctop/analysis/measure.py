@@ -85,7 +85,7 @@ class Measurer:
         job.steps.append(JobStep(frame.start, frame.time, Phase.UNKNOWN))
 
     def _choose_ranks(self, job: Job) -> None:
-        used = job.slots[self.sheet.unused_s[job.slots] < _UNUSED_AFTER_S]
+        used = job.slots[self.sheet.unused_s[job.slots] < max(_UNUSED_AFTER_S, 3 * self.frame.duration_s)]
         job.set_ranks(used if len(used) else job.slots, self.frame.inventory.node_of_gpu)
 
     def _traffic(self, job: Job) -> tuple[Floats, bool]:

@@ -14,6 +14,7 @@ from synctop.arrays import Floats, Ints, Mask, highest, known, mean, mean_along,
 _MOSTLY = 0.8
 _SPINNING = 0.93
 _FEWEST_SAMPLES, _FEWEST_STANDING_SAMPLES = 5, 12
+_FEWEST_UNEXPLAINED_SAMPLES = 8
 _SIGMAS = 3
 _SLOWED = 0.93
 _USUAL_MEMORY_S = 600
@@ -73,7 +74,8 @@ def by_utilisation(scene: Scene, job: Job) -> Outlier | None:
     if len(rows) < recent.steps(limits.after_s, 4) or rows[-1] != -1:
         return None
     busy = recent.busy.last()[rows][:, ranks]
-    means = mean_along(busy)
+    # Less each rank's lowest step, which may be the edge of a pause or of the job's end.
+    means = mean_along(np.sort(busy, axis=0)[1:])
     peers = quantile(means, 0.75)
     low = means < peers - limits.util_deficit
     if not (peers >= _SPINNING and low.any()) or 2 * np.count_nonzero(low) > len(ranks):
@@ -90,9 +92,19 @@ def by_utilisation(scene: Scene, job: Job) -> Outlier | None:
     fell = quantile(history, 0.9) >= peers - limits.util_deficit / 2 and job.slowed_in(rows, _SLOWED)
     evidence = f"It is busy {percent(own)} of the time; its peers spin at {percent(peers)}"
     began = _since(scene, history < peers - limits.util_deficit / 2)
+    # Starved ranks stop at random, and a few point readings can single out a node by chance.
+    longer = history[job.stepping_rows(_samples_as_steps(scene, _FEWEST_UNEXPLAINED_SAMPLES), recent.rows)]
+    lasting = len(np.unique(job.ranks_by_node.labels[low])) == 1 and np.count_nonzero(
+        longer < peers - limits.util_deficit / 2
+    ) >= _MOSTLY * _samples_as_steps(scene, _FEWEST_UNEXPLAINED_SAMPLES)
     wide = own < peers - 2.5 * limits.util_deficit and peers >= 0.97 and _alike_in_memory(scene, job, low)
     return Outlier(
-        "utilisation", ranks[low], began, 1 - own / peers, evidence, stands_alone=(fell and job.pace.steady) or wide
+        "utilisation",
+        ranks[low],
+        began,
+        1 - own / peers,
+        evidence,
+        stands_alone=lasting and ((fell and job.pace.steady) or wide),
     )
 
 
@@ -136,7 +148,7 @@ class Leads:
             )
         unproven = slowed or not job.pace.steady or self._seen_s < _PROOF_WINDOWS * limits.standing_s
         if outlier is None and unproven and len(rows) == long and highest(now) * (1 - limits.standing_lead / 2) >= 1:
-            ahead = _leads(job, mean_along(heights), aliased) * (1 - limits.standing_lead) >= 1
+            ahead = _leads(job, mean_along(heights), job.basis == POWER) * (1 - limits.standing_lead) >= 1
             if (
                 _is_lone(job, ahead)
                 and _beyond_spread(readings.last()[rows][:, job.ranks], ahead)

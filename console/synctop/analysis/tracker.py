@@ -174,8 +174,12 @@ def _culprit_nodes(scene: Scene, finding: Finding) -> Ints:
 
 def _accounts_for(case: _Case, finding: Finding, nodes: Ints) -> bool:
     cause = case.finding
-    if case.incident.severity == "info" or cause.kind == finding.kind:
+    if case.incident.severity == "info":
         return False
+    if cause.kind == finding.kind:
+        return (cause.kind, cause.cause, finding.cause) == ("drift", "power", "thermal") and finding.gpus[
+            0
+        ] in cause.gpus
     same_place = len(nodes) > 0 and bool(np.isin(nodes, case.nodes).all())
     if finding.kind == "cooling" or (finding.kind == "drift" and finding.cause in ("thermal", "power")):
         return same_place and cause.kind in ("gpu_fault", "straggler", "cooling")

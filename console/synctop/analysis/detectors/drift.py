@@ -64,6 +64,9 @@ def _pace(scene: Scene, job: Job) -> Iterator[Finding]:
     if spells >= 2 or not healthy:
         return
     began = bins[healthy[-1]].time
+    # A sudden fall usually has a culprit, which aliased readings may take a while to show.
+    if relative[min(healthy[-1] + 2, len(bins) - 1)] < 1 - 0.8 * fall and len(bins) - healthy[-1] <= 2 * count:
+        return
     yield Finding(
         "drift",
         subject=f"pace {job.name}",

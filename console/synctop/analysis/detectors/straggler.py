@@ -49,7 +49,9 @@ def _report(scene: Scene, job: Job, outlier: Outlier) -> Iterator[Finding]:
         return
     cause, why, metric, mend = explained or _unexplained(outlier)
     slowdown = measured_slowdown(job)
-    if slowdown is None and outlier.began - job.first_seen < scene.thresholds.straggler.after_s:
+    if slowdown is None and outlier.began - job.first_seen <= max(
+        scene.thresholds.straggler.after_s, 2 * scene.recent.step_s
+    ):
         _correct_levels(scene, job, outlier)
     estimate = outlier.slowdown if slowdown is None else slowdown
     speed = f"about {percent(estimate)}" if slowdown is None else percent(estimate)
