@@ -19,7 +19,7 @@ from tests.ui.terminals import Pty
 SIZE = (160, 48)
 # Each key, and text that reaches the terminal only once the key has been answered.
 ROUND = [
-    ("2", "Swing by period"),
+    ("2", "against its usual level"),
     ("3", "by waste"),
     ("4", "troubled ones first"),
     ("\r", "next metric"),

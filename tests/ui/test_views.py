@@ -5,11 +5,13 @@ import pytest
 from rich.cells import cell_len
 
 from synctop.settings import load_settings
+from synctop.simulator.setup import Setup
+from synctop.simulator.source import Simulation
 from synctop.ui.canvas import Command
 from synctop.ui.keys import COMMANDS, KEYS, VIEWS
 from synctop.ui.place import Ref
 from synctop.ui.theme import Look
-from tests.support import shared
+from tests.support import shared, wait_for
 from tests.ui.driving import Driver, live, replayed, simulated, simulation
 
 SIZES = [(1, 1), (7, 3), (24, 8), (40, 70), (79, 23), (80, 24), (120, 12), (132, 33), (160, 48), (250, 70)]
@@ -197,3 +199,13 @@ def test_plain_terminals_get_only_ascii_with_nothing_lost(tour):
         assert text.isascii()
         assert not re.search(r"\?\?|\d ?\?", text.replace("  ? help", ""))
     assert re.search(r"\d\d C\b", console.press("1").text)
+
+
+def test_on_a_large_cluster_plots_follow_the_view():
+    session = live(Simulation(Setup("steady", nodes=130, duration_s=30)))
+    console = Driver(session, (160, 48)).press("4", "enter")
+    assert "Clock held by" in console.text
+    assert "reading…" in console.text
+    wait_for(lambda: console.tick(0) or "reading…" not in console.text)
+    assert "peers' median" in console.text
+    session.close()

@@ -26,13 +26,13 @@ class Canvas:
         # The cell to the right of a wide character holds "".
         self.glyphs = [[" "] * width for _ in range(height)]
         self.inks = [[Ink.TEXT] * width for _ in range(height)]
-        self.buttons: list[tuple[Box, Command]] = []
+        self.buttons: list[tuple[range, range, Command]] = []
 
     def box(self) -> "Box":
         return Box(self, 0, 0, self.width, self.height)
 
     def clicked(self, x: int, y: int) -> list[Command]:
-        return [command for box, command in self.buttons if 0 <= x - box.x < box.width and 0 <= y - box.y < box.height]
+        return [command for columns, rows, command in self.buttons if x in columns and y in rows]
 
     def __str__(self) -> str:
         return "\n".join("".join(row).rstrip() for row in self.glyphs)
@@ -144,7 +144,8 @@ class Box:
             self.canvas.inks[y][self.x : self.x + self.width] = [Ink.CURSOR] * self.width
 
     def on_click(self, action: str, argument: Any = None) -> None:
-        self.canvas.buttons.append((self.part(), Command(action, argument)))
+        columns, rows = range(self.x, self.x + self.width), range(self.y, self.y + self.height)
+        self.canvas.buttons.append((columns, rows, Command(action, argument)))
 
     def measure(self, *words: Words) -> int:
         return sum(cell_len(self._plain(word)) for word in words)

@@ -73,7 +73,8 @@ class Controller:
             self.requests.append(Command("bell"))
         # The clock is part of it, so that a stuck source or disk is shown although nothing else changes.
         second = session.growing and int(session.clock())
-        seen = (session.history.version, session.engine.finished.is_set(), self.playhead.time, self._flash, second)
+        versions = session.history.version, session.preparer.version
+        seen = (versions, session.engine.finished.is_set(), self.playhead.time, self._flash, second)
         if seen != self._seen:
             self._seen, self._drawn = seen, None
 

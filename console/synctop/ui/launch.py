@@ -13,10 +13,13 @@ from synctop.ui.session import Session
 from synctop.ui.theme import Look
 
 _GRACE_S = 2
+_OBJECTS_A_COLLECTION = 20_000
 
 
 def run_console(session: Session) -> None:
-    gc.freeze()  # a full collection would otherwise walk every imported module, in the middle of a key press
+    # A collection stops every thread, so they are made rare, and spared the walk through every imported module.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     console = Console(Controller(session, Look.detect(os.environ)))
     if failure := asyncio.run(_run(console, session)) or session.engine.error:
         raise failure

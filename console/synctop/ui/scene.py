@@ -20,12 +20,15 @@ ZOOMS_S = (60, 120, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86
 _USUAL_ZOOM_S = 600
 _FEWEST_TICKS = 60
 _FEW_GPUS = 16
+_QUICK_GPUS = 1024
+_STALEST_STEPS = 2
 _MOST_REMEMBERED = 32
 T = TypeVar("T")
 
 
 class Scene:
     def __init__(self, session: Session, time: float | None, filter: str = "", zoom_s: float | None = None) -> None:
+        self._racing = False  # time moves faster than a long read could follow it
         self.session, self.history, self.filter = session, session.history, filter
         self.span = session.span
         past_the_end = self.span and self.history.span and self.span[1] < self.history.span[1]
@@ -57,12 +60,20 @@ class Scene:
         value: T = self._remembered[key]
         return value
 
+    def eventually(self, key: Hashable, compute: Callable[[], T]) -> T | None:
+        """Like `remember`, but on a large cluster it gives None at first, and the screen is drawn again."""
+        if len(self.inventory.gpus) <= _QUICK_GPUS or self._racing or key in self._remembered:
+            return self.remember(key, compute)
+        patience_s = _STALEST_STEPS * self.step_s
+        return self.session.preparer.get((key, self._identity[1:]), self.analysed_until, compute, patience_s)
+
     def inherit(self, earlier: "Scene") -> None:
+        self._racing = self.analysed_until - earlier.analysed_until > _STALEST_STEPS * self.step_s
         if self._identity == earlier._identity:
             self._remembered = earlier._remembered
 
     @property
-    def _identity(self) -> Hashable:
+    def _identity(self) -> tuple[Hashable, ...]:
         return self.analysed_until, self.filter, self.zoom_s, len(self.inventory.nodes), len(self.inventory.gpus)
 
     def gpu_reading(self, metric: str) -> Floats:

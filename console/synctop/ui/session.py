@@ -21,6 +21,7 @@ from synctop.text import printable
 from synctop.timeline.timeline import ticks_a_step
 from synctop.times import parse_moment, spoken
 from synctop.ui import words
+from synctop.ui.preparer import Preparer
 
 if TYPE_CHECKING:
     from synctop.alerts.pager import Pager
@@ -54,6 +55,7 @@ class Session:
         self.pager, self.clock = pager, clock
         self.keep_s = max(REWIND_S, past_s) if live else None
         self.history = History(self.keep_s)
+        self.preparer = Preparer()
         self.alarms = 0  # how many warnings have been raised while someone could be watching
         self.notices: deque[str] = deque(maxlen=100)  # to flash on the screen
         self._farewell: deque[str] = deque(maxlen=100)  # to print once the screen has closed

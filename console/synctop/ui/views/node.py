@@ -145,12 +145,15 @@ def _errors(scene: Scene, slot: int) -> list[list[Words]]:
         if event.time_ms <= scene.time * 1000 and (member := history.member(event.id)) and member.label == gpu.label
     }
     found += [f"Xid {code} at {words.clock(time)}" for code, time in xids.items()]
-    span = (scene.analysed_until - scene.gpu_zoom_s, scene.analysed_until)
-    for metric in (name for name in _ERROR_COUNTS if name in scene.snapshot.gpu):
-        counts = scene.remember((metric, slot), partial(history.gpus, metric, *span, np.array([slot]))).values
-        if count := np.nansum(counts):
-            found.append(f"{count:,.0f} {words.label(metric)} in {words.span(scene.gpu_zoom_s)}")
+    found += scene.eventually(("errors", slot), partial(_counted_errors, scene, slot)) or []
     return [[(text, Ink.WARNING)] for text in found]
+
+
+def _counted_errors(scene: Scene, slot: int) -> list[str]:
+    span = (scene.analysed_until - scene.gpu_zoom_s, scene.analysed_until)
+    measured = (metric for metric in _ERROR_COUNTS if metric in scene.snapshot.gpu)
+    counts = {metric: np.nansum(scene.history.gpus(metric, *span, np.array([slot])).values) for metric in measured}
+    return [f"{n:,.0f} {words.label(metric)} in {words.span(scene.gpu_zoom_s)}" for metric, n in counts.items() if n]
 
 
 def _link_and_clock(scene: Scene, slot: int) -> list[list[Words]]:

@@ -65,7 +65,10 @@ class _Signals:
 
 def draw(box: Box, scene: Scene, page: Page) -> None:
     metric = page.choose_metric([m for m in _METRICS if m in {"work", *scene.snapshot.gpu, *scene.snapshot.host}])
-    signals = scene.remember(("signals", metric), lambda: _analyse(scene, metric))
+    signals = scene.eventually(("signals", metric), lambda: _analyse(scene, metric))
+    if signals is None:
+        box.heading(f"{words.capitalised(words.label(metric))} against its usual level", [("reading…", Ink.FAINT)])
+        return
     waves = [i.wave for i in scene.open_incidents + scene.past_incidents if i.wave]
     waves = [wave for wave in waves if wave.began > scene.time - scene.zoom_s]
     findings = _findings(scene, signals, waves)[: max(box.height // 8, 1)]

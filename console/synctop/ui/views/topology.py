@@ -144,7 +144,7 @@ def _arrange(scene: Scene, box: Box) -> tuple[_Scale, list[_Spot]]:
     titles = {"": "no rack known"} if len(racks) > 1 else {"": ""}
     ordered = [(titles.get(rack, rack), racks[rack]) for rack in sorted(racks, key=natural_key)]
     gpus = max(int(scene.inventory.gpus_by_node.sizes[scene.nodes].max()), 1)
-    name = min(max(box.measure(scene.inventory.nodes[slot].node) for slot in scene.nodes.tolist()), _LONGEST_NAME)
+    name = min(box.measure(max(scene.node_slots, key=len)), _LONGEST_NAME)
     named = [_Scale(cell, name, height) for cell, height in ((12, 5), (7, 3), (4, 2), (3, 1), (2, 1), (1, 1))]
     for scale in (*named, _Scale(1, 0)):
         width = gpus * scale.cell + (name + 3) * bool(scale.name)
