@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench pictures
 
 demo: .venv/.runs
 	$(BIN)/synctop demo
@@ -17,6 +17,9 @@ lint: .venv/.develops
 
 bench: .venv/.develops
 	$(BIN)/python -m tests.bench $(ARGS)
+
+pictures: .venv/.develops
+	$(BIN)/python -m tests.ui.pictures
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "synctop needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -140,7 +140,9 @@ class Leads:
         outlier = None
         if self._seen_s >= limits.after_s and slowed and job.pace.steady:
             gained = now / self._usual * (1 - limits.lead) >= 1
-            outlier = _confirm(scene, job, heights[-short:], gained, rows[-short], limits.lead)
+            # With no pace to show that the job slowed, a heavy stage caught computing looks the same.
+            if job.pace.relative == job.pace.relative or not aliased or np.count_nonzero(gained) == 1:
+                outlier = _confirm(scene, job, heights[-short:], gained, rows[-short], limits.lead)
         if outlier is None and self._suspects is not None and (slowed or self._seen_s < limits.after_s):
             # Aliasing can hide a known straggler's lead over its own node for minutes, but not over the whole job.
             outlier = _confirm(
