@@ -137,3 +137,41 @@ def test_data_heavy_jobs_that_wait_are_advised_apart():
     outcome = analyse(scripted(gpu, 200, nodes=3, host=lambda t, n: {"storage_read_mib_s": [900, 700, 10][n]}))
     assert [outcome.jobs[job].profile for job in "012"] == ["data-heavy", "data-heavy", "compute-heavy"]
     assert "jobs 0 and 1 apart" in outcome.diagnosis.advice[0].text
+
+
+def test_another_straggler_soon_after_is_another_incident():
+    first = throttled_during((100, 400))
+    second = throttled_during((420, 600))
+    gpu = lambda t, n, g: first(t, n, g) if t < 400 else second(t, 1 - n, g)
+    assert [(i.gpus, i.ended is None) for i in analyse(scripted(gpu, 600)).warnings] == [
+        (("n1:2",), False),
+        (("n0:2",), True),
+    ]
+
+
+def test_silent_nodes_stay_one_incident_as_some_come_back():
+    gpu = lambda t, n, g: None if (n == 1 and 100 <= t < 200) or (n == 2 and 105 <= t < 400) else WORKING
+    assert [change for change, *_ in story(analyse(scripted(gpu, 500, nodes=4)))] == ["raised", "ended"]
+
+
+def test_a_standing_note_does_not_keep_a_warning_open():
+    def host(t, n):
+        return {"fabric_rate_gbit_s": 1200 if n == 1 else 1600, "fabric_errors": 50 * (n == 1 and 200 <= t < 260)}
+
+    outcome = analyse(scripted(lambda t, n, g: WORKING, 600, nodes=4, host=host))
+    (warning,) = outcome.warnings
+    assert (warning.cause, 200 < warning.raised - START < 240, warning.ended is None) == ("errors", True, False)
+    assert [incident.severity for incident in outcome.diagnosis.incidents] == ["info"]
+
+
+@pytest.mark.parametrize(("status", "kinds"), [("failed", ["gpu_fault"]), ("absent", [])])
+def test_a_stuck_driver_is_a_fault_and_one_that_was_let_go_is_not(status, kinds):
+    dark = lambda t, n: n == 1 and t >= 100
+    host = lambda t, n: {
+        "state": "up",
+        "cpu_pct": 5,
+        "collectors": {"nvml": [status, "stuck"] if dark(t, n) else ["ok", None]},
+    }
+    outcome = analyse(scripted(lambda t, n, g: None if dark(t, n) else WORKING, 300, host=host))
+    assert [incident.kind for incident in outcome.incidents] == kinds
+    assert outcome.diagnosis.verdict.level != "fine"

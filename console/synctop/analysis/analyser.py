@@ -105,10 +105,10 @@ class Analyser:
 
     def _charge_waves(self, scene: Scene) -> None:
         node_of = scene.frame.inventory.node_of_gpu
-        for finding, source_nodes in self._tracker.waves(scene.time):
-            for job in finding.victims:
-                elsewhere = job.slots[~np.isin(node_of[job.slots], source_nodes)]
-                self._cluster.ledger.charge(Sum.WAVE_S, job.name, elsewhere, finding.spreading_since or scene.time)
+        for case in self._tracker.spreading(scene.time):
+            for job in case.finding.victims:
+                elsewhere = job.slots[~np.isin(node_of[job.slots], list(case.nodes))]
+                self._cluster.ledger.charge(Sum.WAVE_S, job.name, elsewhere, case.finding.spreading_since or scene.time)
 
     def _wind_up(self, resumes: float | None) -> Iterator[Step]:
         if self._waiting:

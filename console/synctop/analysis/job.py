@@ -73,7 +73,7 @@ class Job:
         self.mean_read_mib_s, self.mean_data_wait = Average(3600), Average(3600)
         self.step_period_s = self.memory_headroom = math.nan
         self.unused_gpus = 0
-        self.active_s = 0.0
+        self.active_s = self.aside_s = 0.0
         self.last_recent: Tally | None = None  # its rolling tally when it gave up its GPUs
         self.quiet_io_mib_s = math.inf
         self.bursts = Episodes(bridge_s=10)  # of its own I/O

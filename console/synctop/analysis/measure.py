@@ -10,8 +10,9 @@ from synctop.analysis.frame import Frame
 from synctop.analysis.hardware import Hardware
 from synctop.analysis.job import Job, JobStep, Phase
 from synctop.analysis.ledger import UNEXPLAINED
-from synctop.analysis.levels import Signals
+from synctop.analysis.levels import UTILISATION, Signals
 from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
+from synctop.analysis.pace import Pace
 from synctop.analysis.pauses import PROVISIONAL_S, Pause, PauseSigns
 from synctop.analysis.tally import State
 from synctop.analysis.throttling import Throttling
@@ -27,6 +28,7 @@ _SURELY_ACTIVE_S = 20
 _START_S = 600  # a job that does nothing at all for longer is idle, not starting
 SATURATED_CPU = 0.9
 _BURST_MIB_S = 100
+_LONGEST_ASIDE_S = 1800
 
 
 @dataclass(eq=False)
@@ -67,7 +69,7 @@ class Measurer:
         if job.lockstep:
             phase, work, spinning = self._in_lockstep(job, traffic, pressure)
         else:
-            phase, work, spinning = self._on_its_own(job, busy), busy, False
+            phase, work, spinning = self._on_its_own(job, busy, pressure), busy, False
         pressed = pressure >= self.thresholds.data_starvation.io_pressure or cpu >= SATURATED_CPU
         starved = job.lockstep and self._is_starved(job, phase, work, busy, pressed)
         sent = math.nan if job.shares_nodes and len(job.nodes) > 1 else mean(traffic)
@@ -113,12 +115,15 @@ class Measurer:
             job.phase is Phase.STEPPING,
         )
 
-    def _on_its_own(self, job: Job, busy: float) -> Phase:
+    def _on_its_own(self, job: Job, busy: float, pressure: float) -> Phase:
         job.pauses.abandon()
         active = highest(self.activity.mean_busy[job.slots]) > 0.1
-        return (
-            Phase.STARTING if self._is_starting(job, busy, active, active and len(job.slots) == 1) else Phase.STEPPING
-        )
+        if self._is_starting(job, busy, active, active and len(job.slots) == 1):
+            return Phase.STARTING
+        # On a node of its own, I/O pressure shows that it is not for want of work that it stops.
+        if active and not job.shares_nodes and pressure >= self.thresholds.data_starvation.io_pressure:
+            self.sheet.waits[job.ranks] = True
+        return Phase.STEPPING
 
     def _in_lockstep(self, job: Job, traffic: Floats, pressure: float) -> tuple[Phase, float, bool]:
         signals = self._signals(job, traffic)
@@ -133,10 +138,14 @@ class Measurer:
             phase = Phase.STARTING
         else:
             phase = self._follow_pauses(job, signals, typical, traffic, attended, pressure)
-        if phase is Phase.ASIDE or (phase is Phase.STEPPING and _follows_its_load(job, signals)):
+        measured = mean(work)  # by its levels throughout, so that steps can be compared
+        if phase is Phase.STEPPING and _follows_its_load(job, signals):
+            job.levels.basis = UTILISATION
+            work = np.where(self.sheet.paused[:, job.ranks], work, signals.busy)
+        elif phase is Phase.ASIDE:
             work = signals.busy
         self.sheet.work[:, job.ranks] = self._with_throttled(job, work, signals.busy)
-        return phase, mean(work), job.levels.spinning and not attended
+        return phase, measured, job.levels.spinning and not attended
 
     def _signals(self, job: Job, traffic: Floats) -> Signals:
         gpu, ranks = self.frame.gpu, job.ranks
@@ -171,7 +180,8 @@ class Measurer:
         """Ranks that begin to spin are active too, so without plain work it takes a while to be sure."""
         frame = self.frame
         job.active_s = job.active_s + frame.duration_s if active else max(job.active_s - frame.duration_s / 2, 0)
-        working |= active and job.active_s >= max(_SURELY_ACTIVE_S, 3 * frame.duration_s)
+        overdue = job.restarts.current is not None and frame.time - job.restarts.current.began >= _START_S
+        working |= active and (overdue or job.active_s >= max(_SURELY_ACTIVE_S, 3 * frame.duration_s))
         memory = (median if job.lockstep else highest)(frame.gpu["mem_used_mib"][-1, job.ranks])
         was = job.restarts.current
         job.restarts.update(frame.start, frame.time, memory, busy, working)
@@ -215,9 +225,7 @@ class Measurer:
         self.sheet.explanations += [(job.name, pause.began, _cause(pause)) for pause in pauses]
         if any(pause.is_checkpoint for pause in pauses):
             return Phase.CHECKPOINT
-        if any(pause.duration_s >= _STALL_S or pause.lone_idler is not None for pause in pauses) or (
-            pauses and job.levels.spinning
-        ):
+        if any(pause.duration_s >= _STALL_S or pause.lone_idler is not None or job.levels.spinning for pause in pauses):
             return Phase.STALLED
         return Phase.ASIDE if mean(relative_traffic) < 0.15 and not pauses and not pressed else Phase.STEPPING
 
@@ -239,6 +247,11 @@ class Measurer:
                 idle = self.activity.mean_busy[job.slots] < IDLE_BELOW
                 sheet.unused_s[job.slots[idle]] += duration_s
             job.mean_read_mib_s.add(step.read_mib_s, duration_s)
+        job.aside_s = (
+            job.aside_s + duration_s if step.phase is Phase.ASIDE else job.aside_s * (step.phase is not Phase.STEPPING)
+        )
+        if job.aside_s >= _LONGEST_ASIDE_S:
+            job.pace = Pace()  # the traffic that it was judged by was not that of its steps
         if step.phase is Phase.STEPPING and job.lockstep:
             sheet.stepping[job.ranks] = True
             job.mean_data_wait.add(1 - step.busy, duration_s)
@@ -248,23 +261,21 @@ class Measurer:
             if not (job.troubled or step.starved) or job.usual_work.seen_s < 30:
                 job.usual_work.add(step.work, duration_s)
                 job.usual_busy.add(step.busy, duration_s)
-        if step.starved:
-            sheet.starved[job.ranks] = True
-            job.stalls.add(
-                step.start,
-                step.end,
-                max(job.usual_work.value - step.work, 0) * duration_s if job.usual_work.seen_s else 0,
-            )
-        io = (step.read_mib_s + step.write_mib_s) / len(job.nodes)
-        if io == io:
-            if _total_is_burst(io, job):
-                job.bursts.add(step.start, step.end)
-            if step.phase is Phase.STEPPING:
-                job.quiet_io_mib_s = (
-                    min(io, job.quiet_io_mib_s + 0.1 * (io - job.quiet_io_mib_s))
-                    if job.quiet_io_mib_s < math.inf
-                    else io
-                )
+        sheet.starved[job.ranks] = step.starved
+        _note_storage(job, step)
+
+
+def _note_storage(job: Job, step: JobStep) -> None:
+    """Its stalls for want of data, and its own bursts of I/O."""
+    if step.starved:
+        shortfall = max(job.usual_work.value - step.work, 0) if job.usual_work.seen_s else 0
+        job.stalls.add(step.start, step.end, shortfall * (step.end - step.start))
+    io_mib_s, quiet = (step.read_mib_s + step.write_mib_s) / len(job.nodes), job.quiet_io_mib_s
+    # A checkpoint is a burst, however few of its nodes write.
+    if (step.phase is Phase.CHECKPOINT and io_mib_s > 0) or io_mib_s > 3 * quiet + _BURST_MIB_S:
+        job.bursts.add(step.start, step.end)
+    if step.phase is Phase.STEPPING and io_mib_s == io_mib_s:
+        job.quiet_io_mib_s = quiet + 0.1 * (io_mib_s - quiet) if io_mib_s > quiet else io_mib_s
 
 
 def _follows_its_load(job: Job, signals: Signals) -> bool:
@@ -272,11 +283,6 @@ def _follows_its_load(job: Job, signals: Signals) -> bool:
     if job.pace.steady or job.troubled or not math.isnan(job.pace.usual_traffic):
         return False
     return not job.evidence.aliased or median(signals.busy) < _SPINNING
-
-
-def _total_is_burst(io_mib_s: float, job: Job) -> bool:
-    """A job's own checkpoint is a burst, however few of its nodes write."""
-    return (job.phase is Phase.CHECKPOINT and io_mib_s > 0) or io_mib_s > 3 * job.quiet_io_mib_s + _BURST_MIB_S
 
 
 def _total(values: Floats) -> float:

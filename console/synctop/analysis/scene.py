@@ -14,10 +14,10 @@ from synctop.analysis.heat import Heat
 from synctop.analysis.job import Job
 from synctop.analysis.jobs import JobTable
 from synctop.analysis.recent import Recent
-from synctop.analysis.results import IncidentKind, Severity
 from synctop.analysis.throttling import Throttling
 from synctop.analysis.trends import Trends
 from synctop.arrays import Ints
+from synctop.kinds import IncidentKind, Severity
 from synctop.settings.thresholds import Thresholds
 
 

@@ -11,6 +11,7 @@ from synctop.timeline.inventory import Inventory
 
 _FIRST_LOOK_S = 60
 _LITTLE_WORK = 0.6
+_MUCH_UNKNOWN = 0.05
 _LOSS_WORDS = {
     State.DATA_WAIT: "waiting for data",
     State.SYNC_WAIT: "ranks waiting for each other",
@@ -34,7 +35,10 @@ def judge(
         return Verdict(incidents[0].severity, incidents[0].summary)
     unreached = sum(node.text("state") in ("down", "connecting", "stale") for node in inventory.nodes)
     aside = f"; {counted(unreached, 'node')} cannot be seen" if unreached else ""
-    calm: Literal["unknown", "fine"] = "unknown" if unreached else "fine"
+    blind = now.ledger["unknown"] or 0.0
+    if not unreached and _MUCH_UNKNOWN <= blind < 1:
+        aside = f"; {percent(blind)} of the GPUs give no readings"
+    calm: Literal["unknown", "fine"] = "unknown" if aside else "fine"
     if not inventory.gpus:
         return Verdict("unknown", f"No GPU was found, so only host readings are shown{aside}")
     if now.known_s == 0:

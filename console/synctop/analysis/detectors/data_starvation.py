@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from synctop.analysis.job import Job, JobStep, Phase
 from synctop.analysis.losses import measured_slowdown
 from synctop.analysis.measure import SATURATED_CPU
-from synctop.analysis.results import Severity
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.wording import percent
+from synctop.kinds import Severity
 
 _MOSTLY, _STILL = 0.7, 0.35
 _MOSTLY_WAITING = 0.5

@@ -7,10 +7,10 @@ import numpy as np
 
 from synctop.analysis.job import Job
 from synctop.analysis.losses import gpus_lost
-from synctop.analysis.results import SEVERITIES, Severity
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.wording import identity, name_gpus
 from synctop.arrays import Floats, widened
+from synctop.kinds import SEVERITIES, Severity
 from synctop.stream import Kind
 from synctop.text import counted
 from synctop.timeline.inventory import Member
@@ -34,6 +34,7 @@ class _Sign:
 
 
 _LOST = _Sign("lost", "has fallen off the bus", _REBOOT)
+_VANISHED = _Sign("lost", "has stopped giving readings while the others on its node go on", _REBOOT, "warning")
 _MEMORY = _Sign("memory", "has had an uncorrected memory error", _RESET)
 # Codes that are not here, such as 13, 31, 43 and 45, are usually an application's doing.
 _XIDS: dict[int, _Sign] = {
@@ -64,6 +65,7 @@ class GpuFault:
         self._records: dict[int, _Record] = {}
         self._gpus: tuple[Member, ...] = ()
         self._standing: dict[int, _Sign] = {}
+        self._failed_since: dict[int, float] = {}
         self._missing_s: Floats = np.zeros(0)
 
     def look(self, scene: Scene) -> Iterator[Finding]:
@@ -75,6 +77,35 @@ class GpuFault:
                 del self._records[slot]
             else:
                 yield _finding(scene, slot, record)
+        yield from self._failed_drivers(scene)
+
+    def _failed_drivers(self, scene: Scene) -> Iterator[Finding]:
+        """A node whose GPUs all stop answering, and whose agent says why."""
+        inventory, allocation = scene.frame.inventory, scene.allocation
+        dark = np.unique(inventory.node_of_gpu[allocation.watched & ~allocation.reports]).tolist()
+        failed = {slot: why for slot in dark if (why := _driver_failure(inventory.nodes[slot]))}
+        self._failed_since = {slot: self._failed_since.get(slot, scene.frame.start) for slot in failed}
+        for slot, since in self._failed_since.items():
+            if (
+                scene.time - since >= scene.thresholds.gpu_fault.missing_s
+                and not allocation.reports[scene.gpus_of(np.array([slot]))].any()
+            ):
+                node, jobs = inventory.nodes[slot].node, scene.jobs_on(np.array([slot]))
+                hung = tuple(job for job in jobs if job.steps[-1].spinning)
+                yield Finding(
+                    "gpu_fault",
+                    subject=node,
+                    began=since,
+                    summary=f"The GPU driver of {node} has given no readings for {spoken(scene.time - since)}",
+                    evidence=(failed[slot],),
+                    advice=f"Look for NVRM lines in dmesg on {node}; if nvidia-smi hangs there too, "
+                    "drain and reboot it.",
+                    cause="firmware",
+                    job=jobs[0] if jobs else None,
+                    nodes=np.array([slot]),
+                    victims=hung,
+                    losing_gpus=sum(gpus_lost(scene, job) for job in hung),
+                )
 
     def _read_errors(self, scene: Scene) -> None:
         for placed in scene.frame.ticks.events:
@@ -120,7 +151,7 @@ class GpuFault:
                 self._note(
                     scene,
                     slot,
-                    _Sign("lost", "has stopped giving readings while the others on its node go on", _REBOOT),
+                    _VANISHED,
                 )
 
     def _note(self, scene: Scene, slot: int, sign: _Sign, error: str | None = None, count: int = 0) -> None:
@@ -133,6 +164,14 @@ class GpuFault:
             record.sign = sign
         if error:
             record.counts[error] = record.counts.get(error, 0) + count
+
+
+def _driver_failure(node: Member) -> str | None:
+    collectors = node.attributes.get("collectors")
+    match collectors.get("nvml") if isinstance(collectors, dict) and node.text("state") == "up" else None:
+        case ["failed", reason]:
+            return str(reason)
+    return None
 
 
 def _standing_sign(gpu: Member) -> _Sign | None:

@@ -20,6 +20,7 @@ class NodeSilent:
     def __init__(self) -> None:
         self._heard: Floats = np.zeros(0)
         self._period_s: Floats = np.zeros(0)
+        self._subjects: dict[int, str] = {}
         self._gap_until = 0.0
         self._began = np.nan
 
@@ -40,6 +41,7 @@ class NodeSilent:
             slot for slot in overdue if not scene.time - self._heard[slot] < _PERIODS * nodes[slot].number("interval_s")
         ]
         silent = np.array([slot for slot in overdue if _is_expected(scene, slot)], int)
+        self._subjects = {slot: self._subjects[slot] for slot in overdue if slot in self._subjects}
         if not len(silent):
             return
         heard = self._heard[silent]
@@ -54,7 +56,11 @@ class NodeSilent:
         for group in np.split(
             silent[order], np.flatnonzero(np.diff(heard[order]) > max(_TOGETHER_S, frame.tick_s)) + 1
         ):
-            yield _some(scene, group, float(self._heard[group].min()))
+            # A group keeps its subject when some of its nodes come back.
+            subjects = [self._subjects[slot] for slot in group.tolist() if slot in self._subjects]
+            subject = subjects[0] if subjects else f"node {min(nodes[slot].node for slot in group)}"
+            self._subjects |= dict.fromkeys(group.tolist(), subject)
+            yield _some(scene, group, subject, float(self._heard[group].min()))
 
     def _listen(self, scene: Scene) -> None:
         ticks = scene.frame.ticks
@@ -97,7 +103,7 @@ def _everything(scene: Scene, slots: Ints, since: float) -> Finding:
     )
 
 
-def _some(scene: Scene, slots: Ints, since: float) -> Finding:
+def _some(scene: Scene, slots: Ints, subject: str, since: float) -> Finding:
     inventory, jobs = scene.frame.inventory, scene.jobs_on(slots)
     names, hung = name_nodes(inventory, slots), [job for job in jobs if job.steps[-1].spinning]
     running = [job for job in jobs if job.steps[-1].work > 0.3]
@@ -108,7 +114,7 @@ def _some(scene: Scene, slots: Ints, since: float) -> Finding:
         )
     return Finding(
         "node_silent",
-        subject=str(round(since)),
+        subject=subject,
         began=since,
         summary=f"{names} {'has' if len(slots) == 1 else 'have'} not reported for {spoken(scene.time - since)}"
         + (f", and job {hung[0].name} hangs" if hung else ""),

@@ -59,7 +59,7 @@ def _report(scene: Scene, job: Job, outlier: Outlier) -> Iterator[Finding]:
     name = f"each of {name}" if len(nodes if whole_nodes else gpus) > 1 else name
     yield Finding(
         "straggler",
-        subject=job.name,
+        subject=f"{job.name} {min(inventory.nodes[slot].node for slot in nodes)}",
         began=outlier.began,
         summary=f"Job {job.name} runs {speed} slow: {name} {why}",
         evidence=(

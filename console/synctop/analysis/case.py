@@ -1,0 +1,118 @@
+"""One incident, as the findings about it add up."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from synctop.analysis.results import Incident, Wave
+from synctop.analysis.scene import Finding, Scene
+from synctop.analysis.waves import trace
+from synctop.arrays import Ints
+from synctop.kinds import SEVERITIES
+from synctop.text import natural_key
+
+_FADING = 0.7
+
+_Culprit = tuple[tuple[str, ...], tuple[str, ...], str | None]
+
+
+class Case:
+    def __init__(self, scene: Scene, finding: Finding) -> None:
+        self.finding = finding
+        self.nodes = culprit_nodes(scene, finding)
+        self.incident = replace(_incident(scene, finding), wave=_wave(scene, finding))
+        self.last_found = scene.time
+        self.quiet_s = 0.0
+        self._votes: Counter[_Culprit] = Counter([_culprit(self.incident)])
+        self._told_losing = self.incident.losing_gpus
+
+    def add(self, scene: Scene, finding: Finding) -> None:
+        before, latest = self.incident, _incident(scene, finding)
+        unbooked_s = scene.time - max(self.last_found, finding.began) if before.ended else scene.frame.duration_s
+        spread_again = finding.kind == "storage_wave" and finding.spreading_since != self.finding.spreading_since
+        told = before
+        if self._believes(latest):
+            self.finding, self.nodes = finding, culprit_nodes(scene, finding)
+            # The words of an incident are those of its height, and not of its last moments.
+            if _culprit(latest) != _culprit(before) or latest.losing_gpus >= _FADING * self._told_losing:
+                told, self._told_losing = latest, latest.losing_gpus
+            else:
+                self._told_losing *= 1 - min(scene.frame.duration_s / 300, 1)
+        self.incident = replace(
+            told,
+            key=before.key,
+            began=before.began,
+            raised=before.raised,
+            ended=None,
+            severity=max(before.severity, latest.severity, key=SEVERITIES.index),
+            lost_gpu_hours=before.lost_gpu_hours + latest.losing_gpus * unbooked_s / 3600,
+            losing_gpus=latest.losing_gpus,
+            job=before.job or latest.job,
+            user=before.user or latest.user,
+            wave=(_wave(scene, finding) if spread_again else None) or before.wave,
+        )
+        self.last_found, self.quiet_s = scene.time, 0.0
+
+    def end(self) -> None:
+        self.incident = replace(self.incident, ended=self.last_found, losing_gpus=0.0)
+
+    def _believes(self, latest: Incident) -> bool:
+        """As a fault fades its signs blur, so the culprit changes only if it grows or is named more often."""
+        before = self.incident
+        self._votes[_culprit(latest)] += 1
+        grown = latest.cause == before.cause and {*latest.gpus, *latest.nodes} >= {*before.gpus, *before.nodes}
+        return grown or self._votes[_culprit(latest)] >= self._votes[_culprit(before)]
+
+
+def culprit_nodes(scene: Scene, finding: Finding) -> frozenset[int]:
+    return frozenset([*finding.nodes.tolist(), *scene.frame.inventory.node_of_gpu[finding.gpus].tolist()])
+
+
+def _culprit(incident: Incident) -> _Culprit:
+    return incident.nodes, incident.gpus, incident.cause
+
+
+def _places(scene: Scene, finding: Finding) -> Ints:
+    """The culprit's nodes or, where none is named, the job's."""
+    nodes = sorted(culprit_nodes(scene, finding))
+    return finding.job.nodes if finding.job and not nodes else np.array(nodes, int)
+
+
+def _wave(scene: Scene, finding: Finding) -> Wave | None:
+    if finding.spreading_since is None or not finding.victims:
+        return None
+    reached = np.concatenate([job.nodes for job in finding.victims])
+    return trace(scene, finding.spreading_since, _places(scene, finding), finding.job and finding.job.name, reached)
+
+
+def _incident(scene: Scene, finding: Finding) -> Incident:
+    inventory, job, places = scene.frame.inventory, finding.job, _places(scene, finding)
+    nodes = tuple(sorted((inventory.nodes[slot].node for slot in culprit_nodes(scene, finding)), key=natural_key))
+    gpus = tuple(sorted((inventory.gpus[slot].label for slot in finding.gpus), key=natural_key))
+    own = len(gpus) or int(inventory.gpus_by_node.sizes[finding.nodes].sum()) or (len(job.slots) if job else 0)
+    losing_gpus = finding.losing_gpus if finding.losing_gpus > 0 else 0.0
+    key = [finding.kind, job.name if job else "", (gpus or nodes or ("",))[0]]
+    key += [finding.cause or ""] * (finding.kind == "drift") + ["note"] * (finding.severity == "info")
+    return Incident(
+        key="/".join(key),
+        kind=finding.kind,
+        severity=finding.severity,
+        cause=finding.cause,
+        job=job.name if job else None,
+        nodes=nodes,
+        gpus=gpus,
+        began=finding.began,
+        raised=scene.time,
+        ended=None,
+        lost_gpu_hours=losing_gpus * (scene.time - finding.began) / 3600,
+        summary=finding.summary,
+        evidence=finding.evidence,
+        advice=finding.advice,
+        user=job.user if job else None,
+        losing_gpus=losing_gpus,
+        affected_gpus=max(own, sum(len(victim.slots) for victim in finding.victims)),
+        job_nodes=len(job.nodes) if job else 0,
+        partition=inventory.nodes[places[0]].text("partition") if len(places) else None,
+        metric=finding.metric,
+    )
