@@ -5,7 +5,6 @@ nvitop is installed into a throw-away environment, and used only as a library.
 """
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from synctop.sources.agents import bootstrap
 from synctop.sources.options import HttpOptions, LiveOptions
 from synctop.sources.targets import open_targets
 from synctop.stream import Batch, Kind, Seal
+from tests.bench.meters import cpu_s, memory_mib
 from tests.rigs.driver import Driver
 from tests.rigs.fleet import fleet
 from tests.rigs.nodes import Nodes, daemon
@@ -35,18 +35,6 @@ while True:
 """
 # node_exporter runs twice: as it comes, and trimmed to the ground that the agent covers.
 COLLECTORS = ("cpu", "meminfo", "pressure", "diskstats", "netdev", "mountstats", "infiniband", "hwmon", "thermal_zone")
-
-
-def cpu_s(pids):
-    return (
-        sum(int(task.read_text().split()[0]) for p in pids for task in Path(f"/proc/{p}").glob("task/*/schedstat"))
-        / 1e9
-    )
-
-
-def memory_mib(pids, field="Pss"):
-    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
-    return sum(int(re.search(rf"^{field}: +(\d+)", text, re.MULTILINE)[1]) for text in rollups) / 1024
 
 
 def start_agent(stack, folder, python):
@@ -123,7 +111,7 @@ def new_folder(parent):
 
 
 def into_the_console(nodes=1024):
-    with fleet(nodes) as target, closing(iter(open_targets([target], LiveOptions(), HttpOptions()))) as items:
+    with fleet(nodes) as daemons, closing(iter(open_targets([daemons.target], LiveOptions(), HttpOptions()))) as items:
         count_samples(items, int(time.time()), 5)
         began, cpu = time.monotonic(), time.process_time()
         samples = count_samples(items, int(time.time()) + 2, SECONDS)

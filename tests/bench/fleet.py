@@ -63,3 +63,7 @@ def reading():
 def main():
     scraping()
     reading()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,21 +1,13 @@
-"""Fuzzes the log readers and the table writer. It needs `pip install atheris`, which is no dependency.
-
-    python -m tests.bench.fuzz_logs -max_total_time=120 -timeout=10 -rss_limit_mb=1024 -artifact_prefix=/tmp/
+"""Fuzzes the log readers and the table writer: python -m tests.bench.fuzz_logs [libFuzzer's flags]
 
 Any input must give a UserError, or a well-formed stream whose table reads back with the same samples.
 """
 
-import sys
-import tempfile
-from pathlib import Path
-
-import atheris
-
-with atheris.instrument_imports(include=["synctop.sources.files"]):
-    from synctop.errors import UserError
-    from synctop.sources.files.table import write_table
-    from tests.sources.files.reading import Read, saved, smi_log
-    from tests.sources.files.test_formats import DCGMI, DMON, TABLE
+from synctop.errors import UserError
+from synctop.sources.files.table import write_table
+from tests.bench.fuzzing import fuzz
+from tests.sources.files.reading import Read, saved, smi_log
+from tests.sources.files.test_formats import DCGMI, DMON, TABLE
 
 OPTIONS = [
     {},
@@ -34,7 +26,7 @@ SEEDS = [
 ]
 
 
-def check(folder, data):
+def check(data, folder):
     try:
         read = Read(saved(folder, data), **OPTIONS[len(data) % len(OPTIONS)])
     except UserError:
@@ -44,14 +36,5 @@ def check(folder, data):
         assert Read(table).times() == read.times()
 
 
-def main():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for number, seed in enumerate(SEEDS):
-            saved(folder, seed, f"seeds/{number}")
-        atheris.Setup([*sys.argv, str(folder / "seeds")], lambda data: check(folder, data))
-        atheris.Fuzz()
-
-
 if __name__ == "__main__":
-    main()
+    fuzz("logs", ("synctop.sources.files",), lambda _: map(str.encode, SEEDS), check)

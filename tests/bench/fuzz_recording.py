@@ -1,6 +1,4 @@
-"""Fuzzes the recording reader with atheris, which is not a dependency: `pip install atheris` first.
-
-    python -m tests.bench.fuzz_recording [libFuzzer flags, such as -max_total_time=600]
+"""Fuzzes the recording reader: python -m tests.bench.fuzz_recording [libFuzzer's flags]
 
 Random bytes never get past a checksum or zstandard. So most inputs are taken as unpacked payloads, and are compressed
 and framed here before the reader sees them. A UserError is a fair answer; any other exception is a finding.
@@ -8,21 +6,26 @@ and framed here before the reader sees them. A UserError is a fair answer; any o
 
 import json
 import os
-import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-CAPS = ["-max_total_time=120", "-rss_limit_mb=1024", "-timeout=10", "-max_len=6000"]
+from synctop.errors import UserError
+from synctop.recording import anonymized, cut, merge
+from synctop.recording.decoding import frames
+from synctop.recording.describing import as_json, as_text
+from synctop.recording.packing import compress, decompress
+from synctop.recording.summary import summarize
+from synctop.recording.writer import ChainWriter, Payload
+from synctop.stream import Event
+from tests.bench.fuzzing import fuzz
+from tests.recording.streams import START_MS, assert_well_formed, chunks_of, live_stream, read, write
+
 BETWEEN_CHUNKS, BETWEEN_FRAMES = b"\xc1\xc1C", b"\xc1\xc1F"  # msgpack never uses 0xc1
 RAW, FRAMED = b"\0", b"\1"
 
 
 def frame(data, path):
     """Each part starts with a byte that says how many chunks were lost before it."""
-    from synctop.recording.packing import compress
-    from synctop.recording.writer import ChainWriter, Payload
-
     chain, sequence = ChainWriter(), -1
     chain.open(path, overwrite=True)
     for part in filter(None, data.split(BETWEEN_CHUNKS)):
@@ -33,10 +36,6 @@ def frame(data, path):
 
 
 def unframe(path, lost):
-    from synctop.recording.decoding import frames
-    from synctop.recording.packing import decompress
-    from tests.recording.streams import chunks_of
-
     parts = []
     for index, chunk in enumerate(chunks_of(path)[:-1]):
         if index not in lost:
@@ -45,14 +44,9 @@ def unframe(path, lost):
     return BETWEEN_CHUNKS.join(parts)
 
 
-def exercise(data, path):
+def exercise(data, folder):
     """Whether it was read, and not refused."""
-    from synctop.errors import UserError
-    from synctop.recording import anonymized, cut, merge
-    from synctop.recording.describing import as_json, as_text
-    from synctop.recording.summary import summarize
-    from tests.recording.streams import START_MS, assert_well_formed, read, write
-
+    path = folder / "fuzzed.synctop"
     if data[:1] == RAW:
         path.write_bytes(data[1:])
     else:
@@ -69,10 +63,8 @@ def exercise(data, path):
     return False
 
 
-def seed(corpus, path):
-    from synctop.stream import Event
-    from tests.recording.streams import START_MS, live_stream, write
-
+def seeds(folder):
+    path = folder / "seed.synctop"
     incident = {"change": "raised", "incident": {"key": "k", "kind": "hang", "severity": "warning", "summary": "s"}}
     remarks = [
         Event(START_MS, "incident", None, incident),
@@ -81,27 +73,8 @@ def seed(corpus, path):
         Event(START_MS, "gap", None, {"until_ms": START_MS + 3000, "reason": "r"}),
     ]
     write(path, [*live_stream(seconds=12, churn=0.2), *remarks], chunk_s=2)
-    (corpus / "raw").write_bytes(RAW + path.read_bytes())
-    for index, lost in enumerate([(), (0,), (3,), (2, 3, 4)]):
-        (corpus / str(index)).write_bytes(FRAMED + unframe(path, lost))
-
-
-def main():
-    try:
-        import atheris
-    except ImportError:
-        print("fuzzing is left out, since atheris is not installed")
-        return
-    with atheris.instrument_imports(include=["synctop"]):
-        import synctop.recording.describing  # noqa: F401
-    with tempfile.TemporaryDirectory() as name:
-        corpus, path = Path(name, "corpus"), Path(name, "fuzzed.synctop")
-        corpus.mkdir()
-        seed(corpus, path)
-        findings = f"-artifact_prefix={tempfile.gettempdir()}/synctop-recording-"
-        atheris.Setup([sys.argv[0], *CAPS, findings, *sys.argv[1:], str(corpus)], lambda data: exercise(data, path))
-        atheris.Fuzz()
+    return [RAW + path.read_bytes(), *(FRAMED + unframe(path, lost) for lost in [(), (0,), (3,), (2, 3, 4)])]
 
 
 if __name__ == "__main__":
-    main()
+    fuzz("recording", ("synctop.recording",), seeds, exercise)

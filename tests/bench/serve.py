@@ -15,44 +15,30 @@ from synctop.alerts.web import bind, url_of
 from synctop.recording import open_recorder
 from synctop.settings.loader import default_settings
 from synctop.simulator.setup import Setup
-from synctop.simulator.source import _Run
+from synctop.stream import Seal
 from tests.alerts.launcher import soon
 from tests.alerts.receivers import get
+from tests.rigs.paced import Paced
 
 NODES = 1024
 DURATION_S = 600
 _SCRAPE_S = 30
 
 
-class _Cluster:
-    """Hands out a second at a time, as a live source does."""
-
-    progress = None
-
+class _Cluster(Paced):
     def __init__(self, url):
+        super().__init__(Setup("thermal", NODES, duration_s=DURATION_S, onset_s=240, start=soon()))
         self._url = url
-        self.simulating_s = 0
         self.scrapes_s = []
         self.page = ""
 
-    def stop(self):
-        pass
-
     def __iter__(self):
-        run = self._apart(lambda: _Run(Setup("thermal", NODES, onset_s=240, start=soon())))
-        yield run.begin
-        for second in range(1, DURATION_S + 1):
-            yield from self._apart(lambda until=second: list(run.advance(until)))
-            if second % _SCRAPE_S == 0:
-                answer = self._apart(lambda: get(f"{self._url}/metrics"))
+        for item in super().__iter__():
+            yield item
+            if isinstance(item, Seal) and item.time_ms // 1000 % _SCRAPE_S == _SCRAPE_S - 1:
+                answer = self.apart(lambda: get(f"{self._url}/metrics"))
                 self.scrapes_s.append(answer.elapsed.total_seconds())
                 self.page = answer.text
-
-    def _apart(self, work):
-        began = time.thread_time()
-        result = work()
-        self.simulating_s += time.thread_time() - began
-        return result
 
 
 def main():

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from synctop.recording.packing import pack, unpack
-from tests.bench.fuzz_recording import BETWEEN_CHUNKS, BETWEEN_FRAMES, FRAMED, exercise, seed
+from tests.bench.fuzz_recording import BETWEEN_CHUNKS, BETWEEN_FRAMES, FRAMED, exercise, seeds
 
 ODD = [None, True, -1, 0, 1, 2, 7, 2**31, -(2**63), 2**64 - 1, 0.5, float("nan"), "", "gpu", b"x", [], [0], {}, {1: 2}]
 
@@ -29,9 +29,8 @@ def mutated(data, chance):
     return FRAMED + BETWEEN_CHUNKS.join(parts)
 
 
-@pytest.mark.parametrize("lost", "0123")
-def test_the_stream_is_well_formed_or_refused(tmp_path, lost):
-    seed(tmp_path, tmp_path / "a.synctop")
-    chance = random.Random(lost)
-    outcomes = [exercise(mutated((tmp_path / lost).read_bytes(), chance), tmp_path / "a.synctop") for _ in range(40)]
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_the_stream_is_well_formed_or_refused(tmp_path, seed):
+    data, chance = seeds(tmp_path)[seed], random.Random(seed)
+    outcomes = [exercise(mutated(data, chance), tmp_path) for _ in range(40)]
     assert any(outcomes)
