@@ -14,6 +14,12 @@ def printable(text: str) -> str:
     return "".join("\ufffd" if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char for char in text)
 
 
+def without_secrets(target: str) -> str:
+    """A target, URL or path with no password and no query, fit for a screen, a log or a recording."""
+    scheme, separator, rest = target.partition("://")
+    return scheme + separator + rest.rpartition("@")[2].partition("?")[0]
+
+
 @lru_cache(maxsize=16384)
 def natural_key(name: str) -> tuple[tuple[int, int, str], ...]:
     """Sorts gpu2 before gpu10."""

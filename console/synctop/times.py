@@ -45,6 +45,13 @@ def parse_moment(text: str, start: float, zone: tzinfo | None = None) -> float:
     return start + parse_duration(text)
 
 
+def check_moments(*texts: str | None) -> None:
+    """Refuses a mistyped moment before a long file has been read to learn its start."""
+    for text in texts:
+        if text is not None:
+            parse_moment(text, _UNIT_S["d"])
+
+
 def parse_zone(text: str) -> tzinfo | None:
     """A zone by name or by offset; "local" gives None."""
     try:

@@ -8,6 +8,7 @@ from synctop.hostlist import compress
 from synctop.recording.inventory import Inventory
 from synctop.recording.recorder import Recorder
 from synctop.stream import Attributes, Batch, Describe, Item, Kind, Seal
+from synctop.text import printable
 
 _CONNECT_GRACE_S = 15.0
 _WELL = "reporting again"
@@ -78,7 +79,7 @@ class Overseer:
                 self._troubles[id] = trouble
         self._changed.clear()
         for trouble, nodes in news.items():
-            self._notice(f"{compress(nodes)}: {trouble}")
+            self._notice(printable(f"{compress(nodes)}: {trouble}"))
 
     def _tell_of_disk(self) -> None:
         status = self._recorder.status

@@ -7,6 +7,7 @@ from importlib import import_module
 from synctop.errors import UserError
 from synctop.sources.live import Feed, LiveSource
 from synctop.sources.options import HttpOptions, LiveOptions
+from synctop.text import without_secrets
 
 # Each module has `feeds(targets, live, http)`. They are imported on demand, so that watching over ssh loads no httpx.
 _MODULE_BY_PREFIX = {
@@ -41,9 +42,3 @@ def _refuse_idle_options(modules: set[str], live: LiveOptions, http: HttpOptions
         raise UserError("--job-label needs exporters or Prometheus as a target")
     if live.srun and "slurm" not in modules:
         raise UserError("--srun needs a target such as slurm:1234")
-
-
-def without_secrets(target: str) -> str:
-    """A target or URL with no password and no query, fit for a screen, a log or a recording."""
-    scheme, separator, rest = target.partition("://")
-    return scheme + separator + rest.rpartition("@")[2].partition("?")[0]

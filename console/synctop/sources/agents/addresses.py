@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from synctop.errors import UserError
 from synctop.hostlist import MAX_TEXT_LENGTH, expand
-from synctop.sources.targets import without_secrets
 from synctop.stream import MAX_NODES
+from synctop.text import without_secrets
 from synctop_agent.wire import DEFAULT_PORT
 
 # Names end up in commands, some of which a shell reads, so none may look like an option or hold a shell's characters.

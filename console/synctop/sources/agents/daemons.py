@@ -14,6 +14,7 @@ from synctop.sources.agents.decoder import Decoder
 from synctop.sources.agents.link import Failure, Link, Turnstile, keep_connected
 from synctop.sources.builder import StreamBuilder
 from synctop.sources.options import HttpOptions, LiveOptions
+from synctop.sources.tls import distrust_reason, trusting
 from synctop_agent.daemon.access import SetupError, read_token
 
 _CONNECTS_IN_FLIGHT = 128
@@ -24,7 +25,7 @@ class Dialler:
     def __init__(self, live: LiveOptions, http: HttpOptions, schemes: Collection[str]) -> None:
         self._live = live
         self._turnstile = Turnstile(_CONNECTS_IN_FLIGHT)
-        self._tls = _tls_context(http) if "tls" in schemes else None
+        self._tls = trusting(http.ca_file) if "tls" in schemes else None
         try:
             file = live.agent_token_file
             self._token = read_token(str(file) if file else None) if {"tcp", "tls"} & set(schemes) else None
@@ -59,15 +60,6 @@ class Dialler:
         return json.dumps(request).encode() + b"\n"
 
 
-def _tls_context(http: HttpOptions) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=http.ca_file)
-    except ssl.SSLError:
-        raise UserError(f"{http.ca_file} holds no certificate in PEM form") from None
-    except OSError as error:
-        raise UserError(f"{http.ca_file}: {error.strerror}") from None
-
-
 def _is_loopback(transport: asyncio.BaseTransport) -> bool:
     peer = transport.get_extra_info("peername")
     return bool(peer) and ip_address(peer[0]).is_loopback
@@ -75,7 +67,7 @@ def _is_loopback(transport: asyncio.BaseTransport) -> bool:
 
 def _explain(error: OSError | UnicodeError, address: Address) -> Failure:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return Failure(f"its certificate is not trusted ({error.verify_message.rstrip('.')}): see --ca-file", True)
+        return Failure(distrust_reason(error), refused=True)
     if isinstance(error, ssl.SSLError) or (isinstance(error, ConnectionResetError) and address.scheme == "tls"):
         return Failure("the TLS handshake failed: if the agent has no certificate, write tcp://")
     if isinstance(error, socket.gaierror | UnicodeError):

@@ -11,7 +11,7 @@ from synctop.sources.options import HttpOptions
 from synctop.sources.scrapes.http import Client, Credentials, HttpError, TooMuch, addresses
 from synctop.sources.scrapes.naming import is_loopback
 from synctop.sources.scrapes.series import Labels
-from synctop.sources.targets import without_secrets
+from synctop.text import without_secrets
 
 MAX_ANSWER_BYTES = 192 * 2**20
 MAX_POINTS = 10_000  # Prometheus refuses over 11,000 to a series

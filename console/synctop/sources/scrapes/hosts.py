@@ -8,20 +8,12 @@ from synctop.sources.scrapes.counters import Counters, total
 from synctop.sources.scrapes.series import Scrape
 from synctop.stream import Entity, Kind
 from synctop.text import listed, natural_key
+from synctop_agent.collectors.fabric import CEILINGS, ERROR_COUNTERS
 
 MAX_PORTS = 128
 _ACTIVE = 4
 _CLOCK_TOLERANCE_S = 5
 _PRESSURES = {"psi_cpu_pct": "psi_cpu_s", "psi_io_pct": "psi_io_s", "psi_mem_pct": "psi_mem_s"}
-_PORT_ERRORS = ("symbol_error", "port_rcv_errors", "link_error_recovery", "local_link_integrity_errors")
-# InfiniBand's error counters are narrow, and stick at their maximum.
-_CEILINGS = {
-    "link_downed": 2**8 - 1,
-    "link_error_recovery": 2**8 - 1,
-    "local_link_integrity_errors": 2**4 - 1,
-    "port_rcv_errors": 2**16 - 1,
-    "symbol_error": 2**16 - 1,
-}
 
 _Table = Mapping[str, Mapping[str, float]]  # by field, then by device
 _Readings = dict[str, float | None]
@@ -96,7 +88,7 @@ class HostReader:
             if name in self._ports or len(self._ports) < MAX_PORTS:
                 self._ports.add(name)
                 fields = {field: parts[name] for field, parts in table.items() if name in parts}
-                saturated = [field for field, ceiling in _CEILINGS.items() if fields.get(field) == ceiling]
+                saturated = sorted(field for field, ceiling in CEILINGS.items() if fields.get(field) == ceiling)
                 id = stream.describe(time_ms, Entity(self._node, Kind.PORT, name), {"saturated": saturated or None})
                 ports.append(self._port(name, fields, saturated))
                 stream.sample(time_ms, id, ports[-1])
@@ -113,7 +105,7 @@ class HostReader:
         for field in ("port_rx_mib", "port_tx_mib"):
             if field in fields:
                 readings[f"{field}_s"] = self._counters.rate(name, {field: fields[field]}, self._clock_s)
-        for metric, counters in (("port_errors", _PORT_ERRORS), ("port_flaps", ("link_downed",))):
+        for metric, counters in (("port_errors", ERROR_COUNTERS), ("port_flaps", ("link_downed",))):
             if parts := {field: fields[field] for field in counters if field in fields}:
                 rise = self._counters.rise(name, parts, self._clock_s)
                 # A counter that is stuck cannot vouch for "none".

@@ -19,6 +19,7 @@ from synctop import __version__
 from synctop.errors import UserError
 from synctop.hostlist import expand
 from synctop.sources.options import HttpOptions
+from synctop.sources.tls import distrust_reason, trusting
 from synctop.stream import MAX_NODES
 
 _URL = re.compile(
@@ -93,12 +94,7 @@ class Credentials:
     def __init__(self, options: HttpOptions) -> None:
         self._token_file = options.bearer_token_file
         self.token = _read_token(self._token_file) if self._token_file else None
-        try:
-            self.tls = ssl.create_default_context(cafile=options.ca_file)
-        except ssl.SSLError:
-            raise UserError(f"--ca-file {options.ca_file} holds no certificate in PEM form") from None
-        except OSError as error:
-            raise UserError(f"--ca-file {options.ca_file}: {error.strerror}") from None
+        self.tls = trusting(options.ca_file)
 
     def renew(self) -> None:
         """Tokens are rotated. While the file is being replaced, the old one stands."""
@@ -194,7 +190,7 @@ def cause_of(error: BaseException) -> str:
         if isinstance(inner, BaseExceptionGroup):
             inner = inner.exceptions[0]
         if isinstance(inner, ssl.SSLCertVerificationError):
-            return f"its certificate is not trusted ({inner.verify_message.rstrip('.')}): see --ca-file"
+            return distrust_reason(inner)
         if isinstance(inner, ssl.SSLError):
             return "the TLS handshake failed: is it http:// and not https://?"
         if isinstance(inner, socket.gaierror):
