@@ -9,7 +9,7 @@ from synctop.alerts.channels import chosen_receivers
 from synctop.alerts.folder import Folder
 from synctop.alerts.memory import Memory
 from synctop.alerts.silences import Silence
-from synctop.analysis.results import IncidentKind
+from synctop.kinds import IncidentKind
 from synctop.settings.alerts import Alerts, Receiver
 from synctop.stream import Event
 from tests.alerts.receivers import SECRET, webhook

@@ -6,8 +6,8 @@ from pytest import approx
 
 from synctop.reports.compare import comparison
 from synctop.reports.formats import rendered
-from synctop.reports.inference import bootstrap, critical_t, difference, holm, two_tailed_p
 from synctop.reports.pictures.across_runs import coherence
+from synctop.reports.significance import bootstrap, critical_t, difference, holm, two_tailed_p
 from synctop.reports.steady import steady_part
 from synctop.reports.words.compare import compare_page
 from synctop.reports.yardstick import on_one_scale

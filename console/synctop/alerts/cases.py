@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from synctop.analysis.results import SEVERITIES, Incident, Severity
+from synctop.analysis.results import Incident
+from synctop.kinds import SEVERITIES, Severity
 from synctop.settings.alerts import Receiver
 from synctop.text import printable
 
@@ -46,24 +47,24 @@ def presentable(incident: Incident) -> Incident:
     """With texts that any log, label or message can hold."""
     return replace(
         incident,
-        key=name(incident.key),
-        job=incident.job and name(incident.job),
-        user=incident.user and name(incident.user),
-        partition=incident.partition and name(incident.partition),
-        nodes=tuple(map(name, incident.nodes)),
-        gpus=tuple(map(name, incident.gpus)),
-        summary=_sentence(incident.summary),
-        evidence=tuple(map(_sentence, incident.evidence)),
-        advice=_sentence(incident.advice),
+        key=safe_name(incident.key),
+        job=incident.job and safe_name(incident.job),
+        user=incident.user and safe_name(incident.user),
+        partition=incident.partition and safe_name(incident.partition),
+        nodes=tuple(map(safe_name, incident.nodes)),
+        gpus=tuple(map(safe_name, incident.gpus)),
+        summary=_safe_sentence(incident.summary),
+        evidence=tuple(map(_safe_sentence, incident.evidence)),
+        advice=_safe_sentence(incident.advice),
         wave=None,
     )
 
 
-def name(text: str) -> str:
+def safe_name(text: str) -> str:
     return printable(text[:_LONGEST_NAME])
 
 
-def _sentence(text: str) -> str:
+def _safe_sentence(text: str) -> str:
     return printable(text[:_LONGEST_SENTENCE])
 
 

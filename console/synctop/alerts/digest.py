@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from synctop.alerts.cases import name
+from synctop.alerts.cases import safe_name
 from synctop.alerts.quality import Quality
 from synctop.analysis.results import Booking, Incident
 from synctop.analysis.tally import State
@@ -42,10 +42,10 @@ class Digest:
         for job, tally in booking.by_job.items():
             self.allocated_s += tally.allocated_s
             self.lost_s += tally.lost_s
-            usage = self.jobs.setdefault(name(job), Usage())
+            usage = self.jobs.setdefault(safe_name(job), Usage())
             usage.allocated_s += tally.allocated_s
             if user := users.get(job):
-                usage.user = name(user)
+                usage.user = safe_name(user)
             for state in _LOSSES:
                 if seconds := tally[state]:
                     usage.lost_s[state.key] = usage.lost_s.get(state.key, 0) + seconds

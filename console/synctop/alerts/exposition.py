@@ -14,12 +14,13 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from synctop import __version__
-from synctop.alerts.cases import name as label_value
+from synctop.alerts.cases import safe_name
 from synctop.alerts.courier import Deliveries
 from synctop.alerts.figures import Figures
 from synctop.alerts.quality import STAGES, Quality
-from synctop.analysis.results import SEVERITIES, Diagnosis, Incident, IncidentKind, JobSummary
+from synctop.analysis.results import Diagnosis, Incident, JobSummary
 from synctop.analysis.tally import State, Sum, Tally
+from synctop.kinds import SEVERITIES, IncidentKind
 from synctop.timeline.inventory import Inventory
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -95,7 +96,7 @@ def _totals(booked: Tally) -> Iterator[Metric]:
 
 
 def _jobs(all_jobs: Sequence[JobSummary]) -> Iterator[Metric]:
-    jobs = {label_value(job.job): job for job in all_jobs[:MOST_JOBS]}
+    jobs = {safe_name(job.job): job for job in all_jobs[:MOST_JOBS]}
     yield _gauge("jobs", f"Jobs. The {MOST_JOBS} most wasteful have series of their own.", len(all_jobs))
     for name, meaning, figure in (
         ("gpus", "GPUs held.", lambda job: len(job.gpu_slots)),
@@ -105,7 +106,7 @@ def _jobs(all_jobs: Sequence[JobSummary]) -> Iterator[Metric]:
         ("restarts", "Restarts seen.", lambda job: job.restarts),
     ):
         yield _gauge(f"job_{name}", meaning, {id: figure(job) for id, job in jobs.items()}, "job_id")
-    users = {(id, label_value(job.user)): 1 for id, job in jobs.items() if job.user}
+    users = {(id, safe_name(job.user)): 1 for id, job in jobs.items() if job.user}
     shares = {(id, state): share for id, job in jobs.items() for state, share in job.recent.ledger.items()}
     indices = {(id, key): index.value for id, job in jobs.items() for key, index in job.recent.indices.items()}
     yield _gauge("job_info", "Who owns a job.", users, "job_id", "user")

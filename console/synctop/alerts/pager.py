@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from synctop.alerts.cases import Case, is_worse, name, presentable, same_fault, wants
+from synctop.alerts.cases import Case, is_worse, presentable, safe_name, same_fault, wants
 from synctop.alerts.channels import Channel, chosen_receivers
 from synctop.alerts.digest import Digest, digest_text, next_digest
 from synctop.alerts.memory import Memory
@@ -42,8 +42,8 @@ def open_channels(
     settings: Alerts, alertmanagers: Sequence[str] | None, webhooks: Sequence[str] | None
 ) -> list[Channel]:
     channels: dict[str, Channel] = {}
-    for called, receiver in chosen_receivers(settings, alertmanagers or (), webhooks or ()).items():
-        channel = Channel(name(called), receiver)
+    for name, receiver in chosen_receivers(settings, alertmanagers or (), webhooks or ()).items():
+        channel = Channel(safe_name(name), receiver)
         # Receivers that share a URL differ in their filters, and each keeps its own account.
         while channel.id in channels:
             channel.id += "+"
@@ -142,7 +142,7 @@ class Pager:
 
     def write(self, item: Item) -> None:
         if isinstance(item, Begin):
-            self._source = name(item.title)
+            self._source = safe_name(item.title)
         elif isinstance(item, Event) and item.name in ("ack", "verdict", "silence"):
             with self._lock:
                 if case := self._find(str(item.data.get("key"))):
@@ -288,7 +288,7 @@ class Pager:
 
     def _find(self, key: str) -> Case | None:
         cases = (*self._open_cases(), *reversed(self._ended))
-        return self._open.get(key) or next((case for case in cases if case.incident.key == name(key)), None)
+        return self._open.get(key) or next((case for case in cases if case.incident.key == safe_name(key)), None)
 
 
 def _copied(case: Case) -> Case:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import ipaddress
 import json
 import time
 from contextlib import suppress
@@ -18,6 +17,7 @@ from synctop.errors import UserError
 from synctop.settings.alerts import Receiver
 from synctop.sources.options import HttpOptions
 from synctop.sources.scrapes.http import Credentials, Reply, cause_of
+from synctop.sources.scrapes.naming import is_loopback
 
 TIMEOUT_S = 10.0
 _ALERTS_PATH = "/api/v2/alerts"
@@ -58,7 +58,7 @@ class Endpoint:
         headers = {"Content-Type": "application/json", "User-Agent": f"synctop/{__version__}"}
         if self._credentials.token:
             headers["Authorization"] = f"Bearer {self._credentials.token}"
-        proxied = not _is_loopback(self._url.host)
+        proxied = not is_loopback(self._url.host)
         async with (
             asyncio.timeout(TIMEOUT_S),
             httpx.AsyncClient(verify=self._credentials.tls, timeout=None, trust_env=proxied) as client,
@@ -88,13 +88,6 @@ def _parse(text: str) -> httpx.URL:
 def _in_config_words(message: str) -> str:
     """Scraping takes these as flags; a receiver has them as settings."""
     return message.replace("--bearer-token-file", "bearer_token_file").replace("--ca-file", "ca_file")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _asked_wait_s(retry_after: str) -> float:

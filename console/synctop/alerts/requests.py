@@ -6,12 +6,12 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import Literal, get_args
 
-from synctop.alerts.cases import Case, name
+from synctop.alerts.cases import Case, safe_name
 from synctop.alerts.folder import Folder, Mark
 from synctop.alerts.silences import Silence, with_silence
-from synctop.analysis.results import IncidentKind
 from synctop.errors import UserError
 from synctop.hostlist import compress, expand
+from synctop.kinds import IncidentKind
 from synctop.stream import MAX_NODES
 from synctop.text import printable
 from synctop.times import rfc3339
@@ -57,7 +57,9 @@ def new_silence(nodes: str | None, job: str | None, kind: str | None, duration_s
     hostlist = None if nodes is None else compress(expand(nodes, MAX_NODES))
     if "" in (hostlist, job):
         raise UserError("--node and --job cannot be empty")
-    return Silence(time.time() + duration_s, hostlist and printable(hostlist), job and name(job), kind, _operator())
+    return Silence(
+        time.time() + duration_s, hostlist and printable(hostlist), job and safe_name(job), kind, _operator()
+    )
 
 
 def silence(folder: Folder, new: Silence) -> bool:
@@ -78,7 +80,7 @@ def _submit(folder: Folder, request: Mark | Silence) -> bool:
 
 def _operator() -> str | None:
     with suppress(OSError, KeyError):
-        return name(getpass.getuser())
+        return safe_name(getpass.getuser())
     return None
 
 

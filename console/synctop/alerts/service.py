@@ -153,7 +153,7 @@ class Service:
 
     def _say(self, message: str) -> None:
         with suppress(OSError):
-            self._notice(message)
+            self._notice(printable(message))  # a node's reason must not start a line of the log
 
     def _stalled_s(self) -> float | None:
         tick_s = self._engine.begin.tick_ms / 1000 if self._engine.begin else 0
@@ -183,14 +183,14 @@ class Service:
     def _metrics(self) -> Answer:
         pager = self._pager
         page = Page(
-            self._figures,
-            self._stalled_s() is not None,
-            pager.incidents,
-            pager.quality,
-            len(pager.silences(time.time())),
-            {channel.name: channel.courier.deliveries for channel in pager.channels},
-            None if self._recorder is None else not self._recorder.status.problem,
-            not self._save_problem,
-            pager.started,
+            figures=self._figures,
+            stalled=self._stalled_s() is not None,
+            incidents=pager.incidents,
+            quality=pager.quality,
+            silences=len(pager.silences(time.time())),
+            deliveries={channel.name: channel.courier.deliveries for channel in pager.channels},
+            recording=None if self._recorder is None else not self._recorder.status.problem,
+            remembering=not self._save_problem,
+            started=pager.started,
         )
         return Answer(200, CONTENT_TYPE, page.render())

@@ -10,7 +10,7 @@ from synctop.arrays import Floats
 from synctop.reports.accounts import Extra
 from synctop.reports.document import SCHEMA, Data, bases, particulars
 from synctop.reports.figures import Figures, energy_wh, indices, rates, unmeasured
-from synctop.reports.inference import LEVEL, Difference, Estimate, bootstrap, difference, holm
+from synctop.reports.significance import LEVEL, Difference, Estimate, bootstrap, difference, holm
 from synctop.reports.steady import Steady
 from synctop.reports.survey import Run
 from synctop.reports.yardstick import on_one_scale, rescaled

@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Any
 
+from synctop.analysis.rolling import trim
 from synctop.reports.scope import Span
 from synctop.stream import Event
 from synctop.times import rfc3339
@@ -70,8 +71,7 @@ class Recorded:
             self._latest.pop(key, None)
             self._latest[key] = {"raised": time}
             self._incidents.append(self._latest[key])
-            if len(self._latest) > _MOST_INCIDENTS:
-                del self._latest[next(iter(self._latest))]
+            trim(self._latest, _MOST_INCIDENTS)
         self._latest[key].update(texts, ended=time if change == "ended" else None)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from synctop.errors import UserError
-from synctop.times import parse_moment, rfc3339
+from synctop.times import check_moments, parse_moment, rfc3339
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +31,7 @@ class Scope:
     zone: tzinfo | None = None
 
     def __post_init__(self) -> None:
-        # A mistyped time is refused before a long file has been read.
-        for text in (self.start, self.end):
-            if text is not None:
-                parse_moment(text, 86400, self.zone)
+        check_moments(self.start, self.end)
 
     def span(self, first_sample: float) -> Span:
         start = -math.inf if self.start is None else parse_moment(self.start, first_sample, self.zone)

@@ -151,21 +151,21 @@ class _Surveyor:
             incidents = [each for each in incidents if _concerns(each, job, nodes, Span(start, end))]
         advice = advise([each.summary for each in books.jobs.values() if each.summary], incidents)
         return Run(
-            name,
-            self._begin,
-            job,
-            span,
-            start,
-            end,
-            self._inventory,
-            gpu_slots,
-            node_slots,
-            frozenset(self._readings.metrics),
-            books,
-            tuple(incidents),
-            left_out,
-            advice,
-            self._recorded,
+            name=name,
+            begin=self._begin,
+            job=job,
+            span=span,
+            start=start,
+            end=end,
+            inventory=self._inventory,
+            gpu_slots=gpu_slots,
+            node_slots=node_slots,
+            metrics=frozenset(self._readings.metrics),
+            books=books,
+            incidents=tuple(incidents),
+            incidents_left_out=left_out,
+            advice=advice,
+            recorded=self._recorded,
         )
 
     def _open(self, begin: Begin) -> None:

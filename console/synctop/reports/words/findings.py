@@ -1,6 +1,6 @@
 """The opening of a report: the verdict, the incidents and the advice."""
 
-from synctop.analysis.results import SEVERITIES
+from synctop.kinds import SEVERITIES
 from synctop.reports.document import Data
 from synctop.reports.page import Block, Finding, Paragraph, Table, Tile
 from synctop.reports.words.terms import clock, seconds_of, written
