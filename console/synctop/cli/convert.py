@@ -13,7 +13,7 @@ from synctop.recording import RecordingWriter, anonymized, cut
 from synctop.sources.files.table import write_table
 from synctop.stream import Batch, Describe, Item, Kind, Seal
 from synctop.text import counted
-from synctop.times import parse_moment, rfc3339, spoken
+from synctop.times import check_moments, parse_moment, rfc3339, spoken
 
 
 def is_table(path: Path) -> bool:
@@ -24,8 +24,7 @@ def convert(
     inputs: Inputs, files: list[str], output: Path, span: tuple[str | None, str | None], anonymize: bool, force: bool
 ) -> None:
     check_writable(output, force)
-    for text in filter(None, span):
-        parse_moment(text, 86400, inputs.read.zone)
+    check_moments(*span)
     source = inputs.open_files(files, *span)
     contents = _Contents()
     with replacing(output, force) as draft, progress_bar(source, "Reading"):

@@ -25,7 +25,7 @@ from synctop.cli.commands import (
     silence,
     watch,
 )
-from synctop.cli.output import notice
+from synctop.cli.output import explained, notice
 from synctop.errors import UserError
 
 _COMMANDS = (
@@ -72,13 +72,11 @@ def main() -> None:
     bad_usage = 3 if words[0] == "check" else 2
     try:
         sys.exit(app(words, prog_name="synctop", standalone_mode=False))
-    except UserError as error:
-        notice(str(error))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
-    except OSError as error:
-        notice(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (UserError, OSError) as error:
+        notice(explained(error))
     except typer.Abort:
         sys.exit(130)
     except typer.TyperException as error:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,14 +13,16 @@ import typer
 from synctop.cli.output import notice
 from synctop.errors import UserError
 from synctop.sources.options import HttpOptions, LiveOptions, ReadOptions
+from synctop.text import without_secrets
 from synctop.times import parse_duration, parse_zone
 
 if TYPE_CHECKING:
     from synctop.settings import Settings
     from synctop.stream import Source
 
-MIN_INTERVAL_S = 0.1
-MAX_INTERVAL_S = 3600
+_MIN_INTERVAL_S = 0.1
+_MAX_INTERVAL_S = 3600
+_URL = re.compile(r"[A-Za-z+]+://")
 
 Force = Annotated[bool, typer.Option("--force", help="Overwrite a file that exists.")]
 From = Annotated[
@@ -77,9 +80,26 @@ class Inputs:
             from synctop.sources.prometheus import open_range
 
             return open_range(words, start, end, self.read, self.http, notice)
+        if url := next(filter(_URL.match, words), None):
+            raise UserError(
+                f"{without_secrets(url)} is not a file: for a past range, write prometheus+http://HOST:PORT"
+            )
         from synctop.sources.files import open_files
 
         return open_files([Path(word) for word in words], self.read, notice, follow=follow)
+
+
+def parse_interval(text: str) -> float:
+    seconds = parse_duration(text)
+    if not _MIN_INTERVAL_S <= seconds <= _MAX_INTERVAL_S:
+        raise UserError(f"--interval {text} is outside 100ms to 1h")
+    return seconds
+
+
+def positive(option: str, value: float) -> float:
+    if not value > 0:
+        raise UserError(f"{option} must be more than 0")
+    return value
 
 
 def _common(
@@ -94,10 +114,7 @@ def _common(
         ),
     ] = None,
 ) -> dict[str, Any]:
-    seconds = None if interval is None else parse_duration(interval)
-    if seconds is not None and not MIN_INTERVAL_S <= seconds <= MAX_INTERVAL_S:
-        raise UserError(f"--interval {interval} is outside 100ms to 1h")
-    return {"config": config, "interval_s": seconds}
+    return {"config": config, "interval_s": None if interval is None else parse_interval(interval)}
 
 
 def _live(
@@ -119,7 +136,10 @@ def _live(
     ] = None,
 ) -> dict[str, Any]:
     history_s = parse_duration(history) if history else 0.0
-    return {"live": LiveOptions(1.0, via, names, tokens_file, token_file, srun, history_s)}
+    live = LiveOptions(
+        via=via, names=names, tokens_file=tokens_file, agent_token_file=token_file, srun=srun, history_s=history_s
+    )
+    return {"live": live}
 
 
 def _http(

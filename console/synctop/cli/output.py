@@ -14,6 +14,10 @@ def notice(message: str) -> None:
     print("synctop:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
+def explained(error: OSError | UserError) -> str:
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+
+
 def check_writable(path: Path, force: bool) -> None:
     """Refuses before any work is done, not after."""
     if path.is_dir():

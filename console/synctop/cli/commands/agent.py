@@ -7,10 +7,8 @@ from typing import Annotated
 
 import typer
 
-from synctop.cli.options import MAX_INTERVAL_S, MIN_INTERVAL_S, Force
+from synctop.cli.options import Force, parse_interval
 from synctop.cli.output import notice, replacing
-from synctop.errors import UserError
-from synctop.times import parse_duration
 from synctop_agent.wire import DEFAULT_PORT
 
 
@@ -54,10 +52,7 @@ def command(
             write_daemon(draft)
         notice(f"wrote {output}: run it on a node with python3 {output.name} --help")
         return
-    interval_s = parse_duration(interval)
-    if not MIN_INTERVAL_S <= interval_s <= MAX_INTERVAL_S:
-        raise UserError(f"--interval {interval} is outside 100ms to 1h")
-    values = {"listen": listen, "root": root, "interval": interval_s, "tokens-file": tokens_file}
+    values = {"listen": listen, "root": root, "interval": parse_interval(interval), "tokens-file": tokens_file}
     values |= {"tls-cert": tls_cert, "tls-key": tls_key, "token-file": token_file}
     words = [f"--{name}={value}" for name, value in values.items() if value is not None]
     words += ["--insecure"] * insecure + ["--no-names"] * (not names)

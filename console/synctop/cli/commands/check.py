@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import typer
 
 from synctop.alerts.finding import Finding, Status
-from synctop.cli.options import Inputs, with_inputs
-from synctop.cli.output import notice
+from synctop.cli.options import Inputs, positive, with_inputs
+from synctop.cli.output import explained, notice
 from synctop.errors import UserError
 from synctop.times import parse_duration
 
@@ -38,7 +38,8 @@ def command(
     try:
         finding = _check(inputs, targets, duration, hardware)
     except Exception as error:  # left to Python, a crash would exit 1, which means a warning
-        finding = Finding(Status.UNKNOWN, _explain(error))
+        why = explained(error) if isinstance(error, UserError | OSError) else f"synctop failed: {error!r}"
+        finding = Finding(Status.UNKNOWN, why)
         notice(finding.summary)
     print(finding.to_json() if format == "json" else finding.line(), flush=True)
     raise typer.Exit(finding.status.value)
@@ -46,9 +47,7 @@ def command(
 
 def _check(inputs: Inputs, words: list[str], duration: str | None, hardware: bool) -> Finding:
     started = time.monotonic()
-    duration_s = None if duration is None else parse_duration(duration)
-    if duration_s == 0:
-        raise UserError("--duration must be more than 0")
+    duration_s = None if duration is None else positive("--duration", parse_duration(duration))
     from synctop.alerts.checkup import Checkup
 
     files = [word for word in words if word not in inputs.settings.clusters and _is_file(word)]
@@ -68,9 +67,3 @@ def _check(inputs: Inputs, words: list[str], duration: str | None, hardware: boo
 def _is_file(word: str) -> bool:
     """A mistyped path must not be taken for a host."""
     return not _TARGET.match(word) and (os.path.exists(word) or bool(_FILE.match(word)))
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) if isinstance(error, UserError | OSError) else f"synctop failed: {error!r}"

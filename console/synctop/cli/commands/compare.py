@@ -1,4 +1,4 @@
-"""synctop compare"""
+"""`synctop compare`."""
 
 from typing import Annotated
 
@@ -8,6 +8,7 @@ from synctop.cli.options import Force, From, Inputs, To, with_inputs
 from synctop.cli.output import notice
 from synctop.cli.reporting import Anonymize, ChosenFormat, Destination, Format, Job, Output, read_run
 from synctop.errors import UserError
+from synctop.text import without_secrets
 
 
 @with_inputs(files=True)
@@ -48,4 +49,6 @@ def command(
         notice(f"worse than before: {', '.join(data['regressions'])}")
         raise typer.Exit(1)
     if fail_on_regression and data["verdict"] == "unknown":
-        raise UserError(f"{before} and {after} hold too little work to rule out a regression")
+        raise UserError(
+            f"{without_secrets(before)} and {without_secrets(after)} hold too little work to rule out a regression"
+        )

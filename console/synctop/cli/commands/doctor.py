@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from synctop.cli.options import Inputs, with_inputs
-from synctop.errors import UserError
+from synctop.cli.options import Inputs, positive, with_inputs
 from synctop.times import parse_duration
 
 
@@ -30,9 +29,7 @@ def command(
     """
     from synctop.doctor.survey import Survey
 
-    duration_s = None if duration is None else parse_duration(duration)
-    if duration_s == 0:
-        raise UserError("--duration must be more than 0")
+    duration_s = None if duration is None else positive("--duration", parse_duration(duration))
     # Rates need two samples, and a cluster's own slow interval would only make that a long wait.
     source = replace(inputs, interval_s=min(inputs.interval_s or 1.0, 1.0)).open_targets(targets or ["local"])
     survey, items = Survey(), iter(source)

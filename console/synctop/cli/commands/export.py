@@ -1,3 +1,5 @@
+"""`synctop export`."""
+
 from pathlib import Path
 from typing import Annotated
 

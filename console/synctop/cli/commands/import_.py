@@ -1,3 +1,5 @@
+"""`synctop import`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,7 +1,8 @@
 """`synctop info`."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,20 +11,16 @@ from synctop.errors import UserError
 
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording, or a folder of them.")],
-    format: Annotated[str, typer.Option(metavar="text|json", help="How to print it.")] = "text",
+    format: Annotated[Literal["text", "json"], typer.Option("--format", help="How to print it.")] = "text",
 ) -> int:
     """Say what a recording holds, whether it is intact, and its digest. Exits 1 if it is damaged.
 
     Example: synctop info night.synctop
     """
-    import json
-
     from synctop.recording.describing import as_json, as_text
     from synctop.recording.reader import list_recordings
     from synctop.recording.summary import summarize
 
-    if format not in ("text", "json"):
-        raise UserError(f"--format is text or json, not {format!r}")
     paths = list_recordings([file])
     if not paths:
         raise UserError(f"{file}: no .synctop files")

@@ -1,14 +1,14 @@
 """`synctop record`."""
 
 import math
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from synctop.cli.options import Force, Inputs, Targets, with_inputs
+from synctop.cli.options import Force, Inputs, Targets, positive, with_inputs
 from synctop.cli.output import notice
+from synctop.cli.signals import on_stop_signals
 from synctop.errors import UserError
 from synctop.text import counted
 from synctop.times import parse_duration, spoken
@@ -42,28 +42,19 @@ def command(
     from synctop.recording import open_recorder
     from synctop.recording.unattended import Overseer
 
-    duration_s = math.inf if duration is None else _positive("--duration", parse_duration(duration))
+    duration_s = math.inf if duration is None else positive("--duration", parse_duration(duration))
     rotation = {}
     if rotate_mib is not None:
-        rotation["rotate_mib"] = _positive("--rotate-mib", rotate_mib)
+        rotation["rotate_mib"] = positive("--rotate-mib", rotate_mib)
     if rotate_every is not None:
-        rotation["rotate_s"] = _positive("--rotate-every", parse_duration(rotate_every))
+        rotation["rotate_s"] = positive("--rotate-every", parse_duration(rotate_every))
     settings = inputs.settings.recording.model_copy(update=rotation)
     source = inputs.open_targets(targets)
-    # A hang-up ends the recording well too, unless nohup has asked for it to be ignored.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda *_: source.stop())
+    on_stop_signals(source.stop)
     with open_recorder(Path(output), settings, force, folder=bool(rotation) or output.endswith("/")) as recorder:
         overseer = Overseer(recorder, duration_s, notice, source.stop)
         Engine(source, inputs.settings, sinks=[recorder.write, overseer.write]).run()
     _conclude(recorder.status, overseer)
-
-
-def _positive(option: str, value: float) -> float:
-    if not value > 0:
-        raise UserError(f"{option} must be more than 0")
-    return value
 
 
 def _conclude(status: "RecorderStatus", overseer: "Overseer") -> None:

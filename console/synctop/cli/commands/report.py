@@ -1,4 +1,4 @@
-"""synctop report"""
+"""`synctop report`."""
 
 from synctop.cli.options import Files, Force, From, Inputs, To, with_inputs
 from synctop.cli.reporting import Anonymize, ChosenFormat, Destination, Format, Job, Output, read_run

@@ -1,4 +1,4 @@
-"""synctop scaling"""
+"""`synctop scaling`."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ import typer
 from synctop.cli.options import Force, From, Inputs, To, with_inputs
 from synctop.cli.reporting import Anonymize, ChosenFormat, Destination, Job, Output, read_run
 from synctop.errors import UserError
-from synctop.text import counted
+from synctop.text import counted, without_secrets
 
 _LEAST, _MOST = 1e-12, 1e18
 
@@ -51,7 +51,7 @@ def command(
     runs = [
         measured(
             read_run(inputs, [file], start, end, job, f"run{number + 1}" if anonymize else None),
-            file,
+            without_secrets(file),
             given[number] if given else None,
         )
         for number, file in enumerate(files)

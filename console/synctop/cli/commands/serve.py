@@ -1,7 +1,6 @@
 """`synctop serve`."""
 
 import inspect
-import signal
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +10,7 @@ import typer
 
 from synctop.cli.options import Inputs, Targets, with_inputs
 from synctop.cli.output import notice
+from synctop.cli.signals import on_stop_signals
 
 Alertmanagers = Annotated[
     list[str] | None,
@@ -51,7 +51,7 @@ def command(
     Example: synctop serve slurm:all --record /var/lib/synctop --alertmanager http://localhost:9093
     """
     # Until there is something to flush, a request to stop is met at once.
-    _on_stop_signals(_exit)
+    on_stop_signals(_exit)
     from synctop.alerts.folder import Folder, default_folder
     from synctop.alerts.nameless import Nameless
     from synctop.alerts.pager import open_channels
@@ -70,7 +70,7 @@ def command(
         service = Service(
             source if inputs.live.names else Nameless(source), settings, channels, folder, recorder, notice
         )
-        _on_stop_signals(service.stop)
+        on_stop_signals(service.stop)
         receivers = ", ".join(f"{channel.name} at {channel.host}" for channel in channels) or "nobody"
         notice(f"serving {url_of(listener)}/metrics; alerts go to {receivers}; its folder is {folder.path}")
         service.run(listener)
@@ -78,9 +78,3 @@ def command(
 
 def _exit() -> None:
     raise SystemExit(0)
-
-
-def _on_stop_signals(stop: Callable[[], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup's wish stands
-            signal.signal(number, lambda *_: stop())
