@@ -12,3 +12,11 @@ def no_personal_settings(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("SYNCTOP_")]:
             patch.delenv(name)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def cached_bytecode():
+    """Or every child process compiles synctop anew."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        yield

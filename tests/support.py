@@ -1,14 +1,18 @@
 """What tests of every package share."""
 
+import io
 import os
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
+
+from synctop.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 SYNCTOP = [sys.executable, "-m", "synctop"]
@@ -41,16 +45,37 @@ def synctop(*words, env=None, timeout=120):
     )
 
 
+def invoke(*words, env=None):
+    """The same in this process, which spares the imports. Not for commands that take signals or the terminal."""
+    out, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(errors):
+        patch.setattr(sys, "argv", ["synctop", *map(str, words)])
+        for name, value in (env or {}).items():
+            patch.setenv(name, value)
+        with pytest.raises(SystemExit) as end:
+            main()
+    printed = (stream.buffer.getvalue().decode() for stream in (out, errors))
+    return subprocess.CompletedProcess(words, end.value.code or 0, *printed)
+
+
+def get(url, **params):
+    """From one of the tests' own plain HTTP servers. With `verify`, each call would load every CA."""
+    import httpx
+
+    return httpx.get(url, params=params or None, trust_env=False, verify=False, timeout=60)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
 
 
-def wait_for(condition, timeout=30):
+def wait_for(condition, timeout=60):
     """The first true value that `condition` gives."""
-    deadline = time.monotonic() + timeout
+    deadline, pause_s = time.monotonic() + timeout, 0.01
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting after {timeout} s"
-        time.sleep(0.05)
+        time.sleep(pause_s)
+        pause_s = min(1.5 * pause_s, 0.2)  # asking often would slow what is awaited
     return value

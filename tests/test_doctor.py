@@ -6,7 +6,7 @@ from synctop.stream import Entity, Kind, Seal
 from tests.rigs.driver import GPU_IS_LOST, OLD, Driver
 from tests.rigs.nodes import Nodes
 from tests.sources.watching import gpu
-from tests.support import synctop
+from tests.support import invoke, synctop
 
 
 def judged(stream):
@@ -28,7 +28,7 @@ def test_like_nodes_are_shown_together_with_what_is_missing_its_cost_and_the_men
 
 
 def test_a_node_that_is_not_reached_gives_its_reason_and_exit_1():
-    result = synctop("doctor", "a", "--via", "sh -c 'echo no such pod >&2; exit 1'")
+    result = invoke("doctor", "a", "--via", "sh -c 'echo no such pod >&2; exit 1'")
     assert result.returncode == 1
     assert result.stdout == "a: NOT REACHED: sh ended before an agent started (exit status 1): no such pod\n"
 

@@ -12,7 +12,7 @@ from synctop_agent.collectors.host import Cpu, Memory, Network, Pressure
 from synctop_agent.collectors.storage import Storage
 from synctop_agent.report import HOST
 from tests.sources.watching import running
-from tests.support import free_port, program, wait_for
+from tests.support import free_port, get, program, wait_for
 
 COLLECTORS = ("cpu", "meminfo", "pressure", "diskstats", "netdev")
 
@@ -28,7 +28,7 @@ def scrape():
 
     def page():
         try:
-            text = httpx.get(f"http://{address}/metrics", trust_env=False).text
+            text = get(f"http://{address}/metrics").text
         except httpx.ConnectError:
             return None
         return [sample for family in text_string_to_metric_families(text) for sample in family.samples]

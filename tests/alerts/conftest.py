@@ -1,6 +1,6 @@
 import pytest
 
-from synctop.alerts import courier
+from synctop.alerts import courier, pager
 from tests.alerts.receivers import webhook
 from tests.alerts.samples import far_from_now
 
@@ -14,6 +14,12 @@ def hook():
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr(courier, "FIRST_RETRY_S", 0.02)
+
+
+@pytest.fixture(autouse=True)
+def patient_closing(monkeypatch):
+    """Tests look at what has arrived once a pager is closed, however busy the machine is."""
+    monkeypatch.setattr(pager, "FLUSH_S", 60)
 
 
 @pytest.fixture(autouse=True)

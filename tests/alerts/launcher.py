@@ -24,9 +24,8 @@ from synctop.hostlist import expand
 from synctop.simulator.setup import Setup
 from synctop.simulator.source import Simulation
 from synctop.stream import Batch, Begin, Describe, Event, Seal
-from tests.alerts.receivers import get
 from tests.sources.watching import running
-from tests.support import ROOT, SYNCTOP, wait_for
+from tests.support import ROOT, SYNCTOP, get, wait_for
 
 
 class Steered:

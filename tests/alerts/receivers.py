@@ -3,11 +3,9 @@
 import json
 from contextlib import contextmanager
 
-import httpx
-
 from tests.sources.scrapes.serving import listens, serving
 from tests.sources.watching import running
-from tests.support import free_port, program, wait_for
+from tests.support import free_port, get, program, wait_for
 
 SECRET = "s3cr3t"
 
@@ -42,10 +40,6 @@ def webhook():
     with serving(hook.answer) as server:
         hook.url = f"http://{server}/hooks/{SECRET}"
         yield hook
-
-
-def get(url, **params):
-    return httpx.get(url, params=params, trust_env=False, verify=False)  # or it would load every CA each time
 
 
 class Alertmanager:

@@ -1,32 +1,21 @@
 import json
 import re
-from subprocess import CompletedProcess
 
 import pytest
 
 from synctop.alerts.checkup import Checkup
 from synctop.alerts.finding import Finding, Status
 from synctop.cli.commands import check
-from synctop.cli.main import main
 from synctop.recording import RecordingWriter
 from synctop.settings import load_settings
 from synctop.simulator.setup import Setup
 from synctop.simulator.source import Simulation
 from tests.rigs.driver import GPU_IS_LOST, HANG, VERSION_MISMATCH, Driver
-from tests.support import free_port, synctop
+from tests.support import free_port, invoke, synctop
 
 
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """`synctop check` in this process, which spares its imports."""
-
-    def run(*words):
-        monkeypatch.setattr("sys.argv", ["synctop", "check", *map(str, words)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return CompletedProcess(words, end.value.code, *capsys.readouterr())
-
-    return run
+def run(*words):
+    return invoke("check", *words)
 
 
 def simulated(scenario, **setup):
@@ -52,12 +41,12 @@ def test_what_is_open_at_the_end_decides(scenario, setup, hardware, statuses, wo
     assert finding.status in statuses and finding.summary.startswith(words), finding.summary
 
 
-def test_a_recording_as_a_line_and_as_json(tmp_path, run):
+def test_a_recording_as_a_line_and_as_json(tmp_path):
     path = tmp_path / "run"
     with RecordingWriter(path) as writer:
         for item in simulated("lost-gpu"):
             writer.write(item)
-    line, as_json = synctop("check", path), run(path, "--format", "json")
+    line, as_json = run(path), run(path, "--format", "json")
     assert (line.returncode, as_json.returncode) == (2, 2)
     assert re.fullmatch(r"SYNCTOP CRITICAL - gpu_fault: [^|\n]+ \| incidents=\d nodes=4 gpus=32 \S+%\n", line.stdout)
     result = json.loads(as_json.stdout)
@@ -77,7 +66,7 @@ def test_a_name_cannot_forge_figures_or_lines():
     ],
     ids=["no GPUs", "no rows", "no file"],
 )
-def test_no_data_is_unknown(tmp_path, run, rows, words):
+def test_no_data_is_unknown(tmp_path, rows, words):
     if rows:
         (tmp_path / "table.csv").write_text(rows)
     done = run(tmp_path / "table.csv")
@@ -86,12 +75,12 @@ def test_no_data_is_unknown(tmp_path, run, rows, words):
 
 
 @pytest.mark.parametrize("words", [["--bogus"], ["local", "--duration", "0"], ["local", "a.csv"]])
-def test_bad_usage_is_unknown(run, words):
+def test_bad_usage_is_unknown(words):
     done = run(*words)
     assert done.returncode == 3 and done.stderr.startswith("synctop: ")
 
 
-def test_a_node_that_cannot_be_reached_is_unknown_without_waiting_it_out(run):
+def test_a_node_that_cannot_be_reached_is_unknown_without_waiting_it_out():
     done = run(f"tcp://127.0.0.1:{free_port()}", "--duration", "1h", "--format", "json")
     result = json.loads(done.stdout)
     assert (done.returncode, len(result["unseen_nodes"]), result["gpus"]) == (3, 1, None)
@@ -108,7 +97,7 @@ def test_a_node_that_cannot_be_reached_is_unknown_without_waiting_it_out(run):
     ],
     ids=["healthy", "lost GPU", "failed remap", "mismatched driver"],
 )
-def test_this_machines_hardware_is_judged_as_soon_as_it_is_seen(tmp_path, monkeypatch, run, spoil, status, words):
+def test_this_machines_hardware_is_judged_as_soon_as_it_is_seen(tmp_path, monkeypatch, spoil, status, words):
     driver = Driver(tmp_path, gpus=2)
     spoil(driver)
     for name, value in driver.environment.items():
@@ -127,6 +116,6 @@ def test_a_stuck_driver_is_unknown(tmp_path):
     assert (done.returncode, done.stdout[:15]) == (3, "SYNCTOP UNKNOWN")
 
 
-def test_a_crash_is_unknown_and_no_warning(monkeypatch, run):
+def test_a_crash_is_unknown_and_no_warning(monkeypatch):
     monkeypatch.setattr(Checkup, "of_files", lambda _: 1 / 0)
     assert run(__file__).returncode == 3

@@ -9,9 +9,8 @@ import pytest
 
 from synctop.analysis.tally import State
 from tests.alerts.launcher import serve, soon
-from tests.alerts.receivers import get
 from tests.sources.prometheus.stores import prometheus
-from tests.support import ROOT, program, wait_for
+from tests.support import ROOT, get, program, wait_for
 
 CONFIG = ROOT / "config"
 

@@ -5,17 +5,19 @@ from contextlib import ExitStack
 
 import pytest
 
-from synctop.alerts import service, web
+from synctop.alerts import requests, service, web
+from synctop.alerts.figures import Figures
 from synctop.alerts.folder import Folder
 from synctop.recording import open_recordings
 from synctop.settings import load_settings
 from synctop.simulator.setup import Setup
 from synctop.simulator.source import Demo
 from synctop.stream import Describe, Event
+from synctop.timeline.inventory import Inventory, Member
 from tests.alerts.launcher import serve, soon, value
-from tests.alerts.receivers import SECRET, alertmanager, get
+from tests.alerts.receivers import SECRET, alertmanager
 from tests.rigs.driver import GPU_IS_LOST, Driver
-from tests.support import program, synctop, wait_for
+from tests.support import get, invoke, program, synctop, wait_for
 
 NODES = "gpu[001-004]"
 HOT_GPU = {"scenario": "thermal", "nodes": 4, "onset_s": 120, "fault_s": 240}
@@ -102,22 +104,23 @@ def test_a_full_disk_stops_neither_pages_nor_metrics(tmp_path, hook):
     assert [case.incident.key for case in Folder(folder).load().open if case.told] == [hook.messages[0]["key"]]
 
 
-def test_silencing_and_marking_from_the_command_line(tmp_path, hook):
+def test_silencing_and_marking_from_the_command_line(tmp_path, hook, monkeypatch):
+    monkeypatch.setattr(requests, "_PATIENCE_S", 60)
     folder = tmp_path / "kept"
     with serve(NODES, "--record", folder, "--webhook", hook.url, simulate=HOT_GPU) as s:
         wait_for(Folder(folder).load)
-        silenced = synctop("silence", folder, "--node", NODES, "--kind", "straggler", "--for", "2h")
+        silenced = invoke("silence", folder, "--node", NODES, "--kind", "straggler", "--for", "2h")
         assert (silenced.stderr, silenced.stdout[:49]) == ("", "node gpu[001-004], kind straggler: silenced until")
         s.run_to(300)
         assert (hook.requests, s.metric("silences"), s.metric("incidents_open", kind="straggler")) == ([], 1, 1)
-        assert synctop("silence", folder, "--node", NODES, "--kind", "straggler", "--for", "0").stdout == ""
+        assert invoke("silence", folder, "--node", NODES, "--kind", "straggler", "--for", "0").stdout == ""
         s.run_to(360)
         key = wait_for(lambda: hook.messages)[0]["key"]
-        assert synctop("mark", folder, key, "useful").returncode == 0
+        assert invoke("mark", folder, key, "useful").returncode == 0
         assert s.metric("incidents_total", stage="useful") == 1
         s.terminate()
     assert [(data["key"], data["useful"]) for data in events(folder, "verdict")] == [(key, True)]
-    assert any(line.startswith(key) and ", useful " in line for line in synctop("mark", folder).stdout.splitlines())
+    assert any(line.startswith(key) and ", useful " in line for line in invoke("mark", folder).stdout.splitlines())
 
 
 def test_the_real_command_pages_for_a_gpu_that_falls_off_this_machine(tmp_path, hook):
@@ -145,6 +148,15 @@ def test_a_stall_fails_the_health_check_and_a_damaged_memory_is_set_aside(tmp_pa
     monkeypatch.setattr(service, "STALL_S", 0)
     assert stuck._health().status == 503
     assert value(stuck._metrics().body.decode(), "analysis_up") == 0
+
+
+def test_a_nodes_reason_cannot_forge_a_line_of_the_log(tmp_path):
+    notices = []
+    running = service.Service(Demo(Setup(nodes=2)), load_settings(), [], Folder(tmp_path), None, notices.append)
+    node = Member("gpu1", "", 0, {"state": "down", "reason": "x\nsynctop: all is well"})
+    running._figures = Figures(inventory=Inventory(nodes=(node,)))
+    running._do_chores()
+    assert notices == ["nodes: gpu1 cannot be reached (x\ufffdsynctop: all is well)"]
 
 
 def test_idle_clients_cannot_lock_a_scraper_out():

@@ -5,7 +5,7 @@ import pytest
 from typer.main import get_command
 
 from synctop.cli.main import app
-from tests.support import synctop
+from tests.support import invoke, synctop
 
 
 @pytest.mark.parametrize("name", get_command(app).commands)
@@ -22,8 +22,14 @@ def test_version():
     [(["reprot"], 2), (["report"], 2), (["check", "--nonsense"], 3), (["watch", "local", "--interval", "0"], 2)],
 )
 def test_bad_usage_is_one_line_and_an_exit_code(words, code):
-    done = synctop(*words)
+    done = invoke(*words)
     assert (done.returncode, done.stderr.count("\n")) == (code, 1)
+
+
+def test_a_url_in_place_of_a_file_is_refused_without_its_password():
+    done = invoke("report", "http://user1:secret@127.0.0.1:9090/?key=secret")
+    assert done.returncode == 2 and "write prometheus+http://" in done.stderr
+    assert "secret" not in done.stderr
 
 
 def test_help_loads_no_heavy_library():

@@ -8,7 +8,7 @@ from synctop.simulator.setup import Setup
 from synctop.simulator.source import Simulation
 from synctop.stream import Begin, Describe, Entity, Event, Kind, Seal
 from tests.recording.streams import START_MS, assert_well_formed, batch, events, live_stream, readings, seals, write
-from tests.support import synctop
+from tests.support import invoke
 
 
 def telling_stream():
@@ -77,7 +77,7 @@ def test_a_job_and_a_time_that_the_user_typed_can_be_translated():
 
 
 def findings(path):
-    done = synctop("report", path, "--format", "json")
+    done = invoke("report", path, "--format", "json")
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     incidents = [

@@ -49,6 +49,7 @@ def test_stopping_in_the_middle_of_a_chunk_reports_no_damage(tmp_path):
     with following(path) as (items, _):
         wait_for(lambda: seals(items))
         time.sleep(0.1)
+    assert not events(items, "gap")
 
 
 def test_a_folder_is_followed_from_empty_through_rotation_and_a_restart(tmp_path):

@@ -8,7 +8,7 @@ from synctop.recording.describing import as_json, as_text
 from synctop.recording.summary import MOST_LISTED, summarize
 from synctop.stream import Begin, Event
 from tests.recording.streams import START_MS, chunks_of, live_stream, write
-from tests.support import synctop
+from tests.support import invoke
 
 INCIDENT = {"key": "k1", "kind": "hang", "severity": "critical", "summary": "Job 11 hangs"}
 
@@ -23,7 +23,7 @@ def path(tmp_path):
 
 
 def test_it_says_what_a_recording_holds(path):
-    done = synctop("info", path)
+    done = invoke("info", path)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.splitlines()[1:] == [
         "Source     test (recorded live)",
@@ -42,7 +42,7 @@ def test_damage_is_named_and_exits_1(path):
     chunk, data = chunks_of(path)[5], bytearray(path.read_bytes())
     data[chunk.offset + 60] ^= 1
     path.write_bytes(data)
-    text, described = synctop("info", path), synctop("info", path, "--format", "json")
+    text, described = invoke("info", path), invoke("info", path, "--format", "json")
     assert text.returncode == described.returncode == 1
     assert "DAMAGED" in text.stdout
     assert f"at offset {chunk.offset:,}: no intact chunk" in text.stdout
@@ -65,7 +65,7 @@ def test_never_closed_is_not_damaged_but_cut_is(path):
 
 def test_a_gzipped_copy_has_the_same_digest_and_a_folder_lists_each_file(path, tmp_path):
     (tmp_path / "b.synctop.gz").write_bytes(gzip.compress(path.read_bytes()))
-    info = json.loads(synctop("info", tmp_path, "--format", "json").stdout)
+    info = json.loads(invoke("info", tmp_path, "--format", "json").stdout)
     assert info["intact"]
     assert [entry["sha256"] for entry in info["files"]] == [hashlib.sha256(path.read_bytes()).hexdigest()] * 2
 
@@ -80,6 +80,6 @@ def test_odd_values_give_strict_json_and_long_lists_are_cut_short(tmp_path):
 
 def test_a_log_is_refused(tmp_path):
     (tmp_path / "log.csv").write_text("time,power_w\n1,2\n")
-    done = synctop("info", tmp_path / "log.csv")
+    done = invoke("info", tmp_path / "log.csv")
     assert done.returncode == 2
     assert "log.csv is not a recording" in done.stderr

@@ -14,7 +14,7 @@ from synctop.recording.summary import summarize
 from synctop.recording.unattended import Overseer
 from synctop.stream import Begin, Describe, Entity, Seal
 from tests.recording.streams import events, read
-from tests.support import SYNCTOP, synctop, wait_for
+from tests.support import SYNCTOP, invoke, synctop, wait_for
 
 # Node "bad" refuses the connection; any other is this machine.
 VIA = """sh -c 'test {node} = bad && { echo no route here >&2; exit 255; }; exec "$0"'"""
@@ -78,7 +78,7 @@ def test_a_full_disk_ends_it_with_the_cause_and_a_readable_file(tmp_path):
     with recording("local", "-o", tmp_path / "a.synctop", "--interval", "100ms", preexec_fn=limit) as process:
         assert process.wait() == 2
         assert "File too large" in process.stderr.read()
-    assert synctop("info", tmp_path / "a.synctop").returncode == 0
+    assert invoke("info", tmp_path / "a.synctop").returncode == 0
 
 
 def test_it_rotates_in_a_folder(tmp_path):
@@ -103,7 +103,7 @@ def test_bad_usage_spares_an_old_file(tmp_path, words, message):
 
 
 def test_nodes_that_fail_alike_share_a_notice_and_retries_add_none(tmp_path):
-    down, notices = {"state": "down", "reason": "timed out"}, []
+    down, notices = {"state": "down", "reason": "timed\nout"}, []
     failed = {"state": "up", "collectors": {"nvml": ["failed", "driver mismatch"], "cpu": ["ok", ""]}}
     with Recorder(tmp_path / "a") as recorder:
         overseer = Overseer(recorder, 3600, notices.append, stop=pytest.fail)
@@ -112,4 +112,8 @@ def test_nodes_that_fail_alike_share_a_notice_and_retries_add_none(tmp_path):
             for id in range(3):
                 overseer.write(Describe(0, id, Entity(f"gpu{id}"), attributes))
             overseer.write(Seal(0))
-    assert notices == ["gpu[0-2]: timed out", "gpu[0-2]: nvml failed: driver mismatch", "gpu[0-2]: reporting again"]
+    assert notices == [
+        "gpu[0-2]: timed\ufffdout",
+        "gpu[0-2]: nvml failed: driver mismatch",
+        "gpu[0-2]: reporting again",
+    ]

@@ -1,3 +1,5 @@
+import errno
+import io
 import os
 import resource
 import shutil
@@ -10,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from synctop.errors import UserError
-from synctop.recording import Recorder, open_recorder, recorder
+from synctop.recording import Recorder, open_recorder, recorder, writer
 from synctop.recording.files import recordings_in
 from synctop.recording.rotation import Rotation
 from synctop.recording.summary import summarize
@@ -75,10 +77,10 @@ def test_an_item_that_cannot_be_recorded_stops_the_recorder_and_not_its_caller(t
     assert read(tmp_path / "a") == [Begin(1000), Seal(1)]
 
 
-def run_child(function, *arguments, prefix=()):
-    """In a process of its own, since limits and mounts would reach the other tests."""
+def run_child(function, *arguments):
+    """In a process of its own, since its limits would reach the other tests."""
     code = f"import sys; from {__name__} import {function.__name__} as f; f(*sys.argv[1:])"
-    done = subprocess.run([*prefix, sys.executable, "-c", code, *arguments], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -98,38 +100,36 @@ def test_at_a_limit_on_file_size_it_stops_says_why_and_leaves_an_intact_file(tmp
     assert kept == steps(live_stream())[: len(kept)]
 
 
-def fill_and_free_a_disk(disk, copy):
-    disk = Path(disk)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", disk], check=True)
-    (disk / "ballast").write_bytes(bytes(56 * 1024))
+def test_a_recorder_to_a_folder_resumes_when_a_full_disk_has_room_again(tmp_path, monkeypatch):
+    room = 3000
+
+    class OnASmallDisk(io.FileIO):
+        """As on a real one, the last write is cut short, and a new file can still be made but takes nothing."""
+
+        def write(self, data):
+            nonlocal room
+            if not room:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            written = super().write(data[:room])
+            room -= written
+            return written
+
+    def feed(seconds):
+        for _ in range(seconds):
+            while not isinstance(item := next(items), Seal):
+                live.write(item)
+            live.write(item)
+            wait_for(lambda: not live._queue and not live._busy_since)
+
+    monkeypatch.setattr(writer, "FileIO", OnASmallDisk)
     items = iter(live_stream(seconds=600))
-    with Recorder(disk / "r", Rotation(disk / "r", settings()), flush_s=0.0) as live:
-
-        def feed_until(condition):
-            while not condition():
-                live.write(item := next(items))
-                time.sleep(0.005 * isinstance(item, Seal))
-
-        feed_until(lambda: live.status.problem)
-        print(live.status.problem)
-        for _ in range(50):
-            live.write(next(items))
-        wait_for(lambda: not live._queue)
-        (disk / "ballast").unlink()
-        feed_until(lambda: not live.status.problem)
-    print(live.status.problem)
-    shutil.copytree(disk / "r", copy)
-
-
-def test_a_recorder_to_a_folder_resumes_when_a_full_disk_has_room_again(tmp_path):
-    private = ["unshare", "--map-root-user", "--mount"]
-    probe = [*private, "mount", "-t", "tmpfs", "tmpfs", tmp_path]
-    if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
-        pytest.skip("a small file system cannot be mounted here")
-    (tmp_path / "disk").mkdir()
-    said = run_child(fill_and_free_a_disk, tmp_path / "disk", tmp_path / "copy", prefix=private)
-    assert said == "No space left on device\nNone\n"
-    assert_resumed(tmp_path / "copy")
+    with Recorder(tmp_path, Rotation(tmp_path, settings()), flush_s=0.0) as live:
+        feed(30)
+        assert live.status.problem == "No space left on device"
+        room = 2**20
+        feed(10)
+    assert live.status.problem is None
+    assert_resumed(tmp_path)
 
 
 def lift_the_size_limit(folder):

@@ -7,7 +7,7 @@ from pytest import approx
 
 from tests.reports.browser import chromium
 from tests.reports.runs import recorded, stream, table, working_and_idle
-from tests.support import shared, synctop
+from tests.support import invoke, shared
 
 
 def saving_every(steps):
@@ -15,7 +15,7 @@ def saving_every(steps):
 
 
 def json_of(*words):
-    done = synctop(*words, "--format", "json")
+    done = invoke(*words, "--format", "json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout, parse_constant=pytest.fail)
 
@@ -44,7 +44,7 @@ def test_saving_less_often_is_a_significant_gain():
 
 def test_a_regression_fails_the_build_and_is_still_drawn(tmp_path):
     page = tmp_path / "change.html"
-    done = synctop("compare", saving_every(1000), saving_every(100), "--fail-on-regression", "--anonymize", "-o", page)
+    done = invoke("compare", saving_every(1000), saving_every(100), "--fail-on-regression", "--anonymize", "-o", page)
     assert done.returncode == 1
     assert "worse than before: effective_util_pct" in done.stderr
     assert "h100x8" not in page.read_text()
@@ -55,19 +55,19 @@ def test_a_regression_fails_the_build_and_is_still_drawn(tmp_path):
 
 
 def test_runs_too_short_to_judge_do_not_pass_the_build(log):
-    done = synctop("compare", log, log, "--fail-on-regression")
+    done = invoke("compare", log, log, "--fail-on-regression")
     assert done.returncode == 2
     assert "too short" in done.stdout
 
 
 def test_the_format_follows_the_file_name_and_nothing_is_overwritten(log, tmp_path):
     (output := tmp_path / "report.json").write_text("kept")
-    refused = synctop("report", log, "-o", output)
+    refused = invoke("report", log, "-o", output)
     assert (refused.returncode, output.read_text()) == (2, "kept")
-    assert synctop("report", log, "-o", output, "--force", "--anonymize").stdout == ""
+    assert invoke("report", log, "-o", output, "--force", "--anonymize").stdout == ""
     assert json.loads(output.read_text())["gpus"] == 4
     assert "secret" not in output.read_text()
-    assert "one of the files to be read" in synctop("report", log, "-o", log, "--force").stderr
+    assert "one of the files to be read" in invoke("report", log, "-o", log, "--force").stderr
 
 
 def test_scaling_takes_a_figure_for_each_run(tmp_path):
@@ -76,6 +76,6 @@ def test_scaling_takes_a_figure_for_each_run(tmp_path):
     assert [(size["gpus"], size["efficiency_pct"]) for size in data["sizes"]] == [(8, 100), (16, 70)]
     assert (data["simulated"], data["sizes"][0]["runs"][0]["source"]) == (True, "run2")
     for figures, message in (("1", "1 figure for 2 runs"), ("1,nan", "'nan' is not a number above zero")):
-        refused = synctop("scaling", *files, "--throughput", figures)
+        refused = invoke("scaling", *files, "--throughput", figures)
         assert refused.returncode == 2
         assert message in refused.stderr

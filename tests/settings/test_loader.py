@@ -6,7 +6,7 @@ from synctop.cli.options import Inputs
 from synctop.errors import UserError
 from synctop.settings.loader import default_settings, load_settings
 from synctop.sources.options import LiveOptions
-from tests.support import ROOT, synctop
+from tests.support import ROOT, invoke
 
 TEXT = '[thresholds.hang]\nafter_s = 90\n\n[costs]\ncurrency = "€"\n'
 
@@ -74,5 +74,5 @@ def test_a_named_cluster_stands_for_its_targets_and_flags_beat_it(tmp_path):
 
 def test_a_flag_beats_the_environment(tmp_path):
     environment = {"SYNCTOP_CONFIG": str(tmp_path / "from-environment")}
-    assert "from-environment" in synctop("watch", "local", env=environment).stderr
-    assert "from-flag" in synctop("watch", "local", "--config", tmp_path / "from-flag", env=environment).stderr
+    assert "from-environment" in invoke("watch", "local", env=environment).stderr
+    assert "from-flag" in invoke("watch", "local", "--config", tmp_path / "from-flag", env=environment).stderr

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 
 from tests.sources.watching import running
-from tests.support import free_port, program, wait_for
+from tests.support import free_port, get, program, wait_for
 
 
 class Samples(defaultdict):
@@ -28,9 +28,9 @@ class Samples(defaultdict):
         return "".join(lines) + "# EOF\n"
 
 
-def _answers(url, **options):
+def _answers(url, **params):
     try:
-        return httpx.get(url, trust_env=False, **options)
+        return get(url, **params)
     except httpx.TransportError:
         return None
 
@@ -68,13 +68,15 @@ def victoria_metrics(folder, samples=None, scraping=()):
                 }
                 for (name, labels), points in samples.items()
             )
-            httpx.post(f"http://{server}/api/v1/import", content="\n".join(map(json.dumps, rows)), trust_env=False)
+            httpx.post(
+                f"http://{server}/api/v1/import", content="\n".join(map(json.dumps, rows)), trust_env=False, timeout=60
+            )
             stored = {"query": 'sum(count_over_time({__name__!=""}[7d]) keep_metric_names)', "nocache": 1}
             count = f'"{sum(map(len, samples.values()))}"'
             wait_for(
                 lambda: (
                     _answers(f"http://{server}/internal/force_flush")
-                    and count in _answers(f"http://{server}/api/v1/query", params=stored).text
+                    and count in _answers(f"http://{server}/api/v1/query", **stored).text
                 )
             )
         yield server

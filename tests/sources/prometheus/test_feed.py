@@ -1,7 +1,6 @@
 import time
-from urllib.parse import parse_qs, urlencode
+from urllib.parse import parse_qs
 
-import httpx
 import pytest
 
 from synctop.errors import UserError
@@ -12,14 +11,14 @@ from synctop.stream import Entity
 from tests.sources.prometheus.stores import Samples, prometheus, victoria_metrics
 from tests.sources.scrapes.serving import dcgm, node_exporter, serving
 from tests.sources.watching import gpu, watching
-from tests.support import wait_for
+from tests.support import get, wait_for
 
 GPU = gpu("gpu1")
 
 
 def scraped_thrice(server):
     query = {"query": "count_over_time(node_time_seconds[1m]) > 2", "nocache": 1}
-    return httpx.get(f"http://{server}/api/v1/query", params=query, trust_env=False).json()["data"]["result"]
+    return get(f"http://{server}/api/v1/query", **query).json()["data"]["result"]
 
 
 @pytest.mark.parametrize("store", [prometheus, victoria_metrics])
@@ -81,7 +80,7 @@ class Gateway:
         form = {name: values[0] for name, values in parse_qs(request.body.decode()).items()}
         if "time" in form:
             form["time"] = f"{min(float(form['time']), time.time() - self.hidden_s):.3f}"
-        return httpx.get(f"http://{self.server}{request.path}?{urlencode(form)}", trust_env=False).text
+        return get(f"http://{self.server}{request.path}", **form).text
 
 
 @pytest.fixture

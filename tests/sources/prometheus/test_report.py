@@ -10,7 +10,7 @@ from synctop.simulator.source import Simulation
 from synctop.times import rfc3339
 from tests.sources.prometheus.simulated import as_exported, hours_ago
 from tests.sources.prometheus.stores import Samples, prometheus
-from tests.support import synctop
+from tests.support import invoke
 
 START = hours_ago(5)
 
@@ -33,7 +33,7 @@ def stored(tmp_path_factory):
 
 
 def report(*words):
-    done = synctop("report", *words, "--format", "json")
+    done = invoke("report", *words, "--format", "json")
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     return found, [incident for incident in found["incidents"] if incident["severity"] != "info"]
@@ -46,7 +46,7 @@ def test_a_fault_is_found_in_the_server_and_in_a_recording_imported_from_it(stor
     assert (found["nodes"], found["gpus"], found["interval_s"]) == (8, 64, 10)
     named = [(warning["kind"], warning["cause"], warning["job"], warning["gpus"]) for warning in warnings]
     assert named == [("straggler", "thermal", fault.job, list(fault.gpus))]
-    assert synctop("import", target, *choice, "-o", tmp_path / "night.synctop").returncode == 0
+    assert invoke("import", target, *choice, "-o", tmp_path / "night.synctop").returncode == 0
     assert [warning["raised"] for warning in report(tmp_path / "night.synctop")[1]] == [warnings[0]["raised"]]
 
 
@@ -62,3 +62,12 @@ def test_figures_are_those_of_a_recording_of_the_same_cluster(stored, tmp_path):
 
 def test_two_clusters_with_the_same_names_are_not_mixed_up(stored):
     assert report(stored[0], "--from", rfc3339(START), "--to", rfc3339(START + 120))[0]["nodes"] == 16
+
+
+@pytest.mark.parametrize(("command", "flags"), [("scaling", []), ("compare", ["--fail-on-regression"])])
+def test_a_refusal_does_not_show_the_servers_password(stored, command, flags):
+    target = stored[0].replace("//", "//user1:secret@")
+    span = ["--from", rfc3339(START), "--to", rfc3339(START + 60), "--select", "cluster=healthy"]
+    done = invoke(command, target, target, *span, *flags)
+    assert done.returncode == 2 and stored[0] in done.stderr
+    assert "secret" not in done.stdout + done.stderr

@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -21,9 +20,10 @@ def slurm(name, *words):
 
 
 def _configure(folder):
-    host, user = socket.gethostname().partition(".")[0], getpass.getuser()
+    user = getpass.getuser()
     settings = f"""
-        ClusterName=test SlurmctldHost={host}(127.0.0.1) SlurmctldPort={free_port()} SlurmUser={user} SlurmdUser={user}
+        ClusterName=test SlurmctldHost=localhost(127.0.0.1) SlurmctldPort={free_port()}
+        SlurmUser={user} SlurmdUser={user}
         CommunicationParameters=NoCtldInAddrAny,NoInAddrAny AuthInfo=socket={folder}/munge.socket
         StateSaveLocation={folder}/state SlurmctldPidFile={folder}/ctld.pid SlurmctldLogFile={folder}/ctld.log
         SlurmdSpoolDir={folder}/%n SlurmdPidFile={folder}/%n.pid SlurmdLogFile={folder}/%n.log MailProg=/bin/true
@@ -31,7 +31,9 @@ def _configure(folder):
         SelectType=select/cons_tres GresTypes=gpu KillOnBadExit=1 WaitTime=1 ReturnToService=2 KillWait=1
         SchedulerParameters=batch_sched_delay=0,sched_interval=1
     """.split()
-    nodes = [f"NodeName={n} NodeHostname={host} NodeAddr=127.0.0.1 Port={free_port()} CPUs=4 Gres=gpu:4" for n in NODES]
+    nodes = [
+        f"NodeName={n} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()} CPUs=4 Gres=gpu:4" for n in NODES
+    ]
     partition = "PartitionName=train Nodes=ALL Default=YES"
     (folder / "slurm.conf").write_text("\n".join([*settings, *nodes, partition, ""]))
     (folder / "gres.conf").write_text(f"Name=gpu File={folder}/nvidia[0-3]\n")
@@ -41,16 +43,22 @@ def _configure(folder):
     (folder / "munge.key").chmod(0o600)
 
 
+def _as_localhost(folder):
+    library = folder / "localhost.so"
+    source = Path(__file__).with_name("localhost.c")
+    subprocess.run([program("gcc"), "-shared", "-fPIC", source, "-o", library], check=True)
+    return library
+
+
 @contextmanager
 def real_slurm():
-    # Slurm can be told to listen on the address of the machine's name, but on no other single address.
-    if not socket.gethostbyname(socket.gethostname()).startswith("127."):
-        pytest.skip("this machine's name is not a loopback address")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # short enough to hold sockets
         folder.chmod(0o755)
         _configure(folder)
-        stack.enter_context(pytest.MonkeyPatch.context()).setenv("SLURM_CONF", str(folder / "slurm.conf"))
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+        patch.setenv("LD_PRELOAD", str(_as_localhost(folder)))
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         stack.enter_context(running(program("munged"), "--foreground", f"--socket={folder}/munge.socket", *files))
         wait_for((folder / "munge.socket").exists)
