@@ -6,6 +6,7 @@ from itertools import groupby
 
 from rich.color import Color
 
+from synctop.ui.canvas import Command
 from synctop.ui.theme import BLOCKS, BRAILLE, PENS, Ink
 from tests.support import ROOT, program
 from tests.ui.driving import Driver, simulated
@@ -74,8 +75,9 @@ def _character(glyph, x, y, colour, bold):
 def main():
     folder = ROOT / "docs" / "images"
     folder.mkdir(exist_ok=True)
-    console = Driver(simulated("tour", after_s=120), size=(150, 44))
+    console = Driver(simulated("tour", after_s=120), size=(160, 44))
     save_png(console.canvas, folder / "overview.png")
+    console.do(Command("resize", (160, 28)))
     save_png(console.press("enter").canvas, folder / "incident.png")
     print(f"drew {folder}/overview.png and incident.png")
 

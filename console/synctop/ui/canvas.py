@@ -1,5 +1,6 @@
 """A grid of cells to draw on. All text passes through here, so none of it can be markup or an escape code."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from synctop.ui.theme import Ink, Look, Span
 
 Words = str | Span
 _LONGEST_TEXT = 4000
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:°C|k?W|MHz|s|min|h|[GM]iB|GPUs?)\b)")
+_GLUE = "\N{NO-BREAK SPACE}"
 
 
 class Command(NamedTuple):
@@ -106,7 +109,8 @@ class Box:
 
     def wrap(self, text: str, indent: int = 0) -> list[str]:
         plain = self.canvas.look.text(printable(text[:_LONGEST_TEXT]))
-        return textwrap.wrap(plain, max(self.width - indent, 1), break_on_hyphens=False)
+        lines = textwrap.wrap(_BEFORE_A_UNIT.sub(_GLUE, plain), max(self.width - indent, 1), break_on_hyphens=False)
+        return [line.replace(_GLUE, " ") for line in lines]
 
     def flow(self, phrases: Sequence[Sequence[Words]], gap: int = 3, most: int = 1) -> None:
         """Takes up to `most` lines off the top, and fills them with whole phrases for as long as they fit."""

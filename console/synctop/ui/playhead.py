@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from synctop.analysis.results import SEVERITIES, Incident
+from synctop.analysis.results import Incident
 from synctop.history.history import History
+from synctop.kinds import SEVERITIES
 
 SLOWEST, FASTEST = 0.25, 256
 _LONGEST_TAIL_S = 900

@@ -24,6 +24,7 @@ class Ink(IntEnum):
     STORAGE = auto()
     FABRIC = auto()
     IDLE = auto()
+    CAPPED = auto()
     WARNING = auto()
     CRITICAL = auto()
     BADGE = auto()
@@ -51,6 +52,7 @@ PENS = {
     Ink.STORAGE: Pen(72, 2),
     Ink.FABRIC: Pen(104, 4),
     Ink.IDLE: Pen(134, 5),
+    Ink.CAPPED: Pen(95, 1),
     Ink.WARNING: Pen(166, 3, "bold"),
     Ink.CRITICAL: Pen(197, 1, "bold"),
     Ink.BADGE: Pen(32, 6, "bold reverse"),

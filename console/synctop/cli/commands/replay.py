@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from synctop.cli.options import Files, From, Inputs, To, with_inputs
-from synctop.times import parse_moment
+from synctop.text import without_secrets
+from synctop.times import check_moments
 from synctop.ui.terminal import has_terminal, require_terminal
 
 if TYPE_CHECKING:
@@ -35,15 +36,14 @@ def command(
     from synctop.ui.session import Session
     from synctop.ui.theme import Look
 
-    for moment in filter(None, (start, end)):
-        parse_moment(moment, time.time())
+    check_moments(start, end)
     settings, source = inputs.settings, inputs.open_files(files, start, end, follow)
     if any(word.startswith("prometheus+") for word in files):
         start = end = None  # they have chosen what is fetched
     with Session(source, settings, live=False, follow=follow, start=start, end=end) as session:
         with nullcontext() if Look.detect(os.environ).ascii else progress_bar(source, "Reading"):
             _await_readings(session, math.inf if has_terminal() and not follow else _PATIENCE_S)
-        require_terminal(f"synctop report {shlex.join(files[:1])}" + " ..." * (len(files) > 1))
+        require_terminal(f"synctop report {shlex.quote(without_secrets(files[0]))}" + " ..." * (len(files) > 1))
         from synctop.ui.launch import run_console
 
         run_console(session)

@@ -19,13 +19,14 @@ class Share(NamedTuple):
     meaning: str
 
 
+# Gold and red are left out: in the heatmap below the bar they mean "slowed" and "culprit".
 SHARES = {
     State.PRODUCTIVE: Share("working", "█", "#", Ink.WORK, "doing useful computing"),
-    State.DATA_WAIT: Share("data wait", "▒", "d", Ink.SLOW, "waiting for input"),
+    State.DATA_WAIT: Share("data wait", "▒", "d", Ink.STORAGE, "waiting for input"),
     State.SYNC_WAIT: Share("sync wait", "▓", "s", Ink.WAIT, "spinning while it waits for another rank"),
-    State.CHECKPOINT: Share("checkpoint", "▚", "c", Ink.STORAGE, "paused while its job saves"),
-    State.RESTART: Share("restart", "▄", "r", Ink.FABRIC, "waiting for its job to start or restart"),
-    State.THROTTLED: Share("throttled", "▀", "t", Ink.CULPRIT, "held to a lower clock than its peers"),
+    State.CHECKPOINT: Share("checkpoint", "▚", "c", Ink.FABRIC, "paused while its job saves"),
+    State.RESTART: Share("restart", "▄", "r", Ink.FAINT, "waiting for its job to start or restart"),
+    State.THROTTLED: Share("throttled", "▀", "t", Ink.CAPPED, "held to a lower clock than its peers"),
     State.IDLE: Share("idle", "░", "i", Ink.IDLE, "allocated, and given nothing to do"),
     State.UNALLOCATED: Share("free", "·", ".", Ink.FAINT, "held by no job"),
     State.UNKNOWN: Share("no data", "-", "-", Ink.FAINT, "not being measured"),

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synctop.analysis.results import SEVERITIES, Incident
+from synctop.analysis.results import Incident
 from synctop.analysis.tally import State
 from synctop.arrays import Floats, Ints
+from synctop.kinds import SEVERITIES
 from synctop.text import natural_key
 from synctop.timeline.inventory import Member
 from synctop.ui.canvas import Box

@@ -21,7 +21,9 @@ _IDLE_PCT, _IDLE_WORK = 2, 0.02
 _LONGEST_FACT = 14
 _LEGEND: list[list[Words]] = [
     [("▇", Ink.WORK), (" working", Ink.FAINT)],
+    [("▅", Ink.SLOW), (" slowed", Ink.FAINT)],
     [("▂", Ink.WAIT), (" waiting", Ink.FAINT)],
+    [("▅", Ink.CULPRIT), (" culprit", Ink.FAINT)],
     [IDLE, (" idle", Ink.FAINT)],
     [FREE, (" free", Ink.FAINT)],
     [MISSING, (" no data", Ink.FAINT)],

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from synctop.analysis.results import SEVERITIES
+from synctop.kinds import SEVERITIES
 from synctop.text import counted
 from synctop.ui import words
 from synctop.ui.canvas import Box, Canvas, Words

@@ -11,6 +11,7 @@ _KEY_LINES = 13
 _WIDEST = 110
 _SIGNS = {
     ("▇", Ink.WORK): "working",
+    ("▅", Ink.SLOW): "slowed",
     ("▂", Ink.WAIT): "waiting",
     IDLE: "idle",
     FREE: "free",

@@ -19,7 +19,7 @@ from synctop.ui.scene import Scene
 from synctop.ui.theme import LEVELS, Ink
 from synctop.ui.views.empty import explain
 
-_OTHER_METRICS = ("work", "power_w", "temp_c", "sm_clock_mhz", "util_pct")
+_OTHER_METRICS = ("power_w", "work", "sm_clock_mhz", "temp_c", "util_pct")
 _LEAST_PLOT = 6
 _PLOT_HEIGHT = 12
 _SIDE_BY_SIDE = 130

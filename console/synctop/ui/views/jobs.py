@@ -21,7 +21,7 @@ from synctop.ui.scene import Scene, losing_gpus
 from synctop.ui.theme import LEVELS, Ink, Look
 from synctop.ui.views.empty import explain
 
-_MARKS = {"checkpoint": ("C", Ink.STORAGE), "restart": ("R", Ink.CRITICAL), "start": ("S", Ink.KEY)}
+_MARKS = {"checkpoint": ("C", Ink.FABRIC), "restart": ("R", Ink.CRITICAL), "start": ("S", Ink.KEY)}
 _PHASE_INKS = {"stalled": Ink.WARNING, "restarting": Ink.WARNING, "idle": Ink.IDLE, "unknown": Ink.FAINT}
 _MOST_GPUS_READ = 64
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from functools import partial
 
-from synctop.analysis.results import SEVERITIES
 from synctop.arrays import Floats
+from synctop.kinds import SEVERITIES
 from synctop.text import counted, natural_key
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
