@@ -11,7 +11,7 @@ from synctop.arrays import Floats, Mask, mean, median, row_quantiles
 
 SM_ACTIVITY, POWER, UTILISATION = "SM activity", "power", "utilisation"
 
-_SPIN_SM_PCT = 15.0  # a collective alone keeps about this share of SMs active
+SPIN_SM_PCT = 15.0  # a collective alone keeps about this share of SMs active
 _LEAST_TOP_SM_PCT = 30.0
 _SPIN_BAND = 1.45  # a spinning GPU draws up to this many times what its model is expected to
 _FLAT = 0.04
@@ -102,7 +102,7 @@ class Levels:
 
     @property
     def _wait_sm(self) -> float:
-        return _SPIN_SM_PCT if math.isnan(self.sm.learned_wait) else self.sm.learned_wait
+        return SPIN_SM_PCT if math.isnan(self.sm.learned_wait) else self.sm.learned_wait
 
     @property
     def _top_sm(self) -> float:
