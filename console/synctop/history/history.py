@@ -81,7 +81,7 @@ class History:
             {name: values for name, values in host.items() if name in self._host_metrics},
             self._ports.row(time, len(inventory.ports)),
             self._migs.row(time, len(inventory.migs)),
-            moment and _widened_to(moment.diagnosis, inventory),
+            _widened_to(moment.diagnosis, inventory) if moment else None,
         )
 
     def gpus(self, name: str, start: float, end: float, slots: Ints | None = None) -> Series:
@@ -171,8 +171,8 @@ class History:
         """Samples that came after their seal are drawn, though they were not analysed."""
         tracks = {Kind.GPU: self._gpus, Kind.HOST: self._nodes.fine, Kind.PORT: self._ports, Kind.MIG: self._migs}
         for kind, rows in timeline.late:
-            for name in rows.columns.keys() & METRICS.keys():
-                tracks[kind].patch(name, rows.ticks, rows.slots, decode_column(name, rows.columns[name]))
+            for name, column in zip(rows.names, rows.table, strict=True):
+                tracks[kind].patch(name, rows.ticks, rows.slots, decode_column(name, column))
 
     def catch_up(self, timeline: Timeline) -> None:
         self._registry = timeline.registry

@@ -16,26 +16,27 @@ _LONGEST_PERIOD_S = 330  # a longer wait between two samples is an outage, not a
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Part of a batch, in order of tick."""
+    """Part of a batch, in order of tick. Its metrics lie in one table, so that one call to numpy serves them all."""
 
     ticks: Ints
     slots: Ints
-    columns: dict[str, NDArray[np.int32]]
+    names: tuple[str, ...]
+    table: NDArray[np.int32]  # [metric, row]
 
     def split(self, tick: int) -> tuple["Rows", "Rows"]:
         """The rows before `tick`, and the rest."""
-        at = int(np.searchsorted(self.ticks, tick))
+        at = int(self.ticks.searchsorted(tick))
         return self._part(slice(at)), self._part(slice(at, None))
 
     def _part(self, rows: slice) -> "Rows":
-        return Rows(self.ticks[rows], self.slots[rows], {name: column[rows] for name, column in self.columns.items()})
+        return Rows(self.ticks[rows], self.slots[rows], self.names, self.table[:, rows])
 
 
 class Resampler:
     """Faster readings are reduced by their kind. Slower ones are held for 2.5 of their own periods."""
 
     def __init__(self, tick_s: float) -> None:
-        self._names: list[str] = []
+        self._metrics = _Metrics([])
         self._hold = _Hold(max(_LONGEST_PERIOD_S / tick_s, 1))
 
     def resample(
@@ -43,61 +44,68 @@ class Resampler:
     ) -> tuple[dict[str, Floats], Mask]:
         """Readings for `count` ticks, and where samples were fresh. `declared_periods` is by slot, in ticks."""
         for part in parts:
-            for name, column in part.columns.items():
-                if name not in self._names and name in METRICS and (column != MISSING).any():
-                    self._names.append(name)
-        cells = _Cells(parts, first, (count, len(declared_periods)))
-        values = np.empty((len(self._names), count, len(declared_periods)), np.float32)
-        for index, name in enumerate(self._names):
-            values[index] = cells.reduce(name)
-        repeats = np.array([METRICS[name].reduce != SUM for name in self._names], bool)
-        self._hold.fill(values, declared_periods, repeats)
-        return dict(zip(self._names, values, strict=True)), cells.sampled
+            self._metrics = self._metrics.including(part)
+        metrics, width = self._metrics, len(declared_periods)
+        cells = np.concatenate([np.zeros(0, int), *((part.ticks - first) * width + part.slots for part in parts)])
+        crowd = np.bincount(cells, minlength=count * width)
+        values = _by_cell(metrics, metrics.aligned(parts), cells, crowd).reshape(len(metrics.places), count, width)
+        self._hold.fill(values, declared_periods, metrics.repeats)
+        return dict(zip(metrics.places, values, strict=True)), crowd.reshape(count, width) > 0
 
     def forget(self) -> None:
         self._hold.forget()
 
 
-class _Cells:
-    """Where each row falls in an array of ticks by slots."""
+class _Metrics:
+    """Those that have had a reading, in the order in which they first did."""
 
-    def __init__(self, parts: Sequence[Rows], first: int, shape: tuple[int, int]) -> None:
-        self._parts = parts
-        self._shape = shape
-        self._places = [(part.ticks - first) * shape[1] + part.slots for part in parts]
-        crowd = np.bincount(np.concatenate([np.zeros(0, int), *self._places]), minlength=shape[0] * shape[1])
-        self._crowded = np.flatnonzero(crowd > 1)
-        self._sharing = [np.flatnonzero(crowd[places] > 1) for places in self._places]
-        self.sampled: Mask = crowd.reshape(shape) > 0
+    def __init__(self, names: list[str]) -> None:
+        self.places = {name: place for place, name in enumerate(names)}
+        self.scales = np.array([METRICS[name].scale for name in names], np.float32)[:, np.newaxis]
+        reductions = np.array([METRICS[name].reduce for name in names], str)
+        self.means, self.maxima, self.masks = (reductions == how for how in (MEAN, MAX, OR))
+        self.repeats = reductions != SUM
 
-    def reduce(self, name: str) -> Floats:
-        metric, raw = METRICS[name], np.full(self.sampled.size, MISSING, np.int32)
-        shared = []
-        for part, places, sharing in zip(self._parts, self._places, self._sharing, strict=True):
-            if (column := part.columns.get(name)) is not None:
-                raw[places] = column
-                if len(sharing):
-                    shared.append((places[sharing], column[sharing]))
-        values: Floats = raw.astype(np.float32)
-        values[raw == MISSING] = np.nan
-        if shared:
-            places, column = (np.concatenate(pieces) for pieces in zip(*shared, strict=True))
-            cells = np.searchsorted(self._crowded, places[column != MISSING])
-            values[self._crowded] = _reduce(metric.reduce, cells, column[column != MISSING], len(self._crowded))
-        if metric.scale != 1:
-            values /= metric.scale
-        return values.reshape(self._shape)
+    def including(self, part: Rows) -> "_Metrics":
+        unseen = (row for row, name in enumerate(part.names) if name not in self.places)
+        new = [part.names[row] for row in unseen if (part.table[row] != MISSING).any()]
+        return _Metrics([*self.places, *new]) if new else self
+
+    def aligned(self, parts: Sequence[Rows]) -> NDArray[np.int32]:
+        """All their rows as [metric, row], and then one row in which everything is missing."""
+        table = np.full((len(self.places), sum(len(part.ticks) for part in parts) + 1), MISSING, np.int32)
+        end = 0
+        for part in parts:
+            start, end = end, end + len(part.ticks)
+            read = [row for row, name in enumerate(part.names) if name in self.places]
+            table[[self.places[part.names[row]] for row in read], start:end] = part.table[read]
+        return table
 
 
-def _reduce(how: str, cells: Ints, column: NDArray[np.int32], size: int) -> Floats:
-    counts = np.bincount(cells, minlength=size)
-    if how in (OR, MAX):
-        merged = np.zeros(size, np.int32)
-        (np.bitwise_or if how == OR else np.maximum).at(merged, cells, column)
-        totals = merged.astype(np.float64)
-    else:
-        totals = np.bincount(cells, column, size).astype(np.float64)
-    return ratio(totals, counts if how == MEAN else np.minimum(counts, 1))
+def _by_cell(metrics: _Metrics, table: NDArray[np.int32], cells: Ints, crowd: Ints) -> Floats:
+    """[metric, cell]. Each row of `table` falls in one of `cells`, and `crowd` counts the rows in each cell."""
+    row_of_cell = np.full(len(crowd), len(cells))
+    row_of_cell[cells] = np.arange(len(cells))
+    raw = table.take(row_of_cell, axis=1)
+    values: Floats = raw.astype(np.float32)
+    np.copyto(values, np.nan, where=raw == MISSING)
+    if len(crowded := np.flatnonzero(crowd > 1)):
+        sharing = np.flatnonzero(crowd[cells] > 1)
+        in_order = sharing[cells[sharing].argsort()]
+        values[:, crowded] = _reduced(metrics, table[:, in_order], crowd[crowded].cumsum() - crowd[crowded])
+    values /= metrics.scales
+    return values
+
+
+def _reduced(metrics: _Metrics, table: NDArray[np.int32], starts: Ints) -> Floats:
+    """Each run of rows as one. No maximum or mask is negative, so zero can stand in for what is missing."""
+    present = table != MISSING
+    table = table * present
+    counts = np.add.reduceat(present, starts, axis=1, dtype=int)
+    totals = np.add.reduceat(table, starts, axis=1, dtype=np.float64)
+    for chosen, operation in ((metrics.maxima, np.maximum), (metrics.masks, np.bitwise_or)):
+        totals[chosen] = operation.reduceat(table[chosen], starts, axis=1)
+    return ratio(totals, np.where(metrics.means[:, np.newaxis], counts, np.minimum(counts, 1)))
 
 
 class _Hold:
@@ -121,13 +129,15 @@ class _Hold:
             grown[:, : self._state.shape[1]] = widened(self._state, width)
             self._state = grown
         value, age, gap, earlier_gap = self._state
-        holes = np.count_nonzero(np.isnan(values), axis=1)
-        metric, slot = np.nonzero((holes > 0) & ((holes < count) | (age == age)))
+        missing = np.isnan(values)
+        has_holes = missing.any(axis=1)
+        # A series that has never had a value has nothing to hold.
+        metric, slot = np.divmod(np.flatnonzero(has_holes & (~missing.all(axis=1) | (age == age))), width)
         broken = self._bridge(
             values[metric, :, slot], self._state[:, metric, slot], declared_periods[slot], repeats[metric]
         )
 
-        whole = holes == 0
+        whole = ~has_holes
         np.copyto(earlier_gap, gap if count == 1 else age + 1 if count == 2 else 1, where=whole)
         np.copyto(gap, age + 1 if count == 1 else 1, where=whole)
         np.copyto(age, 0, where=whole)

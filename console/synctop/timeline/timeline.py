@@ -12,6 +12,7 @@ from synctop.stream import Attributes, Batch, Begin, Describe, Event, Item, Kind
 from synctop.timeline.inventory import Inventory, Registry
 from synctop.timeline.resample import Resampler, Rows
 from synctop.timeline.ticks import PlacedEvent, Ticks
+from synctop_agent.metrics import METRICS
 
 STEP_S = 5
 _LIVE_PATIENCE_MS = 30_000
@@ -70,9 +71,12 @@ class Timeline:
 
     def _add_batch(self, batch: Batch) -> None:
         ticks = (batch.times_ms + self._tick_ms // 2) // self._tick_ms
-        order = slice(None) if (ticks[1:] >= ticks[:-1]).all() else np.argsort(ticks, kind="stable")
-        columns = {name: column[order] for name, column in batch.columns.items()}
-        rows = Rows(ticks[order], self.registry.slots(batch.ids[order]), columns)
+        names = tuple(name for name in batch.columns if name in METRICS)
+        table = np.array([batch.columns[name] for name in names], np.int32).reshape(len(names), len(ticks))
+        rows = Rows(ticks, self.registry.slots(batch.ids), names, table)
+        if (ticks[1:] < ticks[:-1]).any():
+            order = ticks.argsort(kind="stable")
+            rows = Rows(ticks[order], rows.slots[order], names, table.take(order, axis=1))
         if self._next is not None:
             late, rows = rows.split(self._next)
             self.late = [(batch.kind, late)] if len(late.ticks) else []
@@ -128,7 +132,7 @@ class Timeline:
                 readings[kind], sampled = self._resamplers[kind].resample(
                     self._take(kind, end), first, end - first, self._layout.periods[node_of]
                 )
-                rows, slots = np.nonzero(sampled)
+                rows, slots = np.divmod(np.flatnonzero(sampled), len(node_of))
                 fresh[rows, node_of[slots]] = True
         if fresh.any():
             self._last_sampled = end
