@@ -1,9 +1,11 @@
 import threading
+import tracemalloc
 
 import pytest
 
 from synctop.errors import UserError
 from synctop.recording import RecentStream
+from synctop.recording.packing import compress
 from tests.recording.streams import attributes_by_seal, events, live_stream, read, readings, seals, steps
 
 
@@ -33,6 +35,15 @@ def test_a_long_session_keeps_its_last_15_minutes_with_all_that_describes_them(t
 def test_memory_is_bounded(tmp_path):
     fed(live_stream(seconds=240), most_bytes=3000).save(tmp_path / "a")
     assert 2000 < (tmp_path / "a").stat().st_size < 3400
+
+
+def test_what_is_kept_takes_no_more_memory_than_its_length():
+    tracemalloc.start()
+    try:
+        kept = compress(bytes(10_000_000), 1)
+        assert tracemalloc.get_traced_memory()[0] < len(kept) + 1_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_saving_from_another_thread_gives_the_stream_so_far(tmp_path):

@@ -72,7 +72,8 @@ def unpack(data: bytes) -> tuple[Any, memoryview]:
 
 def compress(data: bytes, level: int) -> bytes:
     _check_size(len(data))
-    return zstandard.ZstdCompressor(level, _dictionary()).compress(data)
+    # Copied, because the library's result holds on to as much memory as `data` takes.
+    return bytes(memoryview(zstandard.ZstdCompressor(level, _dictionary()).compress(data)))
 
 
 def decompress(frame: bytes) -> bytes:
