@@ -2,17 +2,21 @@
 
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from synctop.recording import RecentStream, RecordingWriter, open_recordings
+from synctop.recording.recorder import FLUSH_S
 from synctop.recording.writer import LIVE_LEVEL
 from synctop.sources.files import open_files
 from synctop.sources.options import ReadOptions
 from synctop.stream import Batch, Begin, Describe, Entity, Kind, Seal
 from synctop_agent.metrics import GPU_METRICS, HOST_METRICS, PORT_METRICS
-from tests.support import ROOT
+from tests.rigs.fleet import fleet
+from tests.sources.watching import running
+from tests.support import ROOT, SYNCTOP, wait_for
 
 START_MS = 1_790_000_040_000
 # Metrics that move from one sample to the next. The others, such as limits, sizes and error counts, stand still.
@@ -76,7 +80,7 @@ def sizes(folder):
 
 def live_writing(path, nodes, seconds):
     """The work of the recorder's two threads, done on one with no waiting between samples."""
-    with RecordingWriter(path, chunk_s=4, level=LIVE_LEVEL) as writer:
+    with RecordingWriter(path, chunk_s=FLUSH_S, level=LIVE_LEVEL) as writer:
         spent = cpu_s(writer.write, synthetic(nodes, seconds))
     rate = path.stat().st_size / seconds
     print(f"live writing, {8 * nodes:,} GPUs at 1 s: {spent / seconds:.1%} of a core, {rate / 1000:.0f} kB/s")
@@ -86,7 +90,25 @@ def reading(path, nodes, seconds):
     before = time.process_time()
     rows = sum(len(item.ids) for item in open_recordings([path], print) if isinstance(item, Batch))
     spent = time.process_time() - before
-    print(f"reading, {8 * nodes:,} GPUs at 1 s in 4 s chunks: {seconds / spent:,.0f}x real time ({rows:,} rows)")
+    print(f"reading, {8 * nodes:,} GPUs at 1 s in live chunks: {seconds / spent:,.0f}x real time ({rows:,} rows)")
+
+
+def at_risk(path, nodes=64, seconds=30):
+    """What a crash would cost: how old the newest sample on disk has grown when the next chunk arrives."""
+    first_seen = {}
+    with fleet(nodes) as daemons, running(*SYNCTOP, "record", daemons.target, "-o", path):
+        wait_for(lambda: path.exists() and path.stat().st_size)
+        deadline = time.time() + seconds
+        while time.time() < deadline:
+            first_seen.setdefault(path.stat().st_size, time.time())
+            time.sleep(0.01)
+    data, ages_s = path.read_bytes(), []
+    for size, next_size in pairwise(first_seen):
+        path.write_bytes(data[:size])
+        batches = [item for item in open_recordings([path], lambda _: None) if isinstance(item, Batch)]
+        if batches:
+            ages_s.append(first_seen[next_size] - max(batch.times_ms.max() for batch in batches) / 1000)
+    print(f"recording {nodes} stand-in nodes: the newest sample on disk is {max(ages_s):.1f} s old at worst (goal 5)")
 
 
 def main():
@@ -99,6 +121,7 @@ def main():
         print(f"keeping the recent past, 8,192 GPUs at 1 s: {spent / 120:.1%} of a core")
         live_writing(folder / "medium.synctop", 128, 600)
         reading(folder / "medium.synctop", 128, 600)
+        at_risk(folder / "live.synctop")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from synctop.times import spoken
 if TYPE_CHECKING:
     from synctop.settings.model import Recording
 
-FLUSH_S = 4.0
+FLUSH_S = 3.0  # a sample also waits up to a second for its seal, and a crash may cost at most five
 STALL_S = 10.0
 _QUEUE_BYTES = 64 * 2**20
 _SWEEP_S = 60.0
