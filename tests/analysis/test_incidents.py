@@ -175,3 +175,29 @@ def test_a_stuck_driver_is_a_fault_and_one_that_was_let_go_is_not(status, kinds)
     outcome = analyse(scripted(lambda t, n, g: None if dark(t, n) else WORKING, 300, host=host))
     assert [incident.kind for incident in outcome.incidents] == kinds
     assert outcome.diagnosis.verdict.level != "fine"
+
+
+def only(*columns, job=None):
+    return lambda t, n, g: {"job": job, "model": None, **{name: hanging(t, n + 1, g)[name] for name in columns}}
+
+
+def test_a_hang_lasts_in_a_log_with_only_utilisation_and_power():
+    outcome = analyse(scripted(only("util_pct", "power_w"), 900, nodes=1))
+    assert [(i.kind, i.severity, i.gpus, i.ended) for i in outcome.incidents] == [("hang", "critical", ("n0:2",), None)]
+
+
+@pytest.mark.parametrize(("job", "kinds"), [("1", ["hang"]), (None, [])])
+def test_by_utilisation_alone_a_stopped_rank_is_a_hang_only_in_a_known_job(job, kinds):
+    assert [i.kind for i in analyse(scripted(only("util_pct", job=job), 900, nodes=1)).warnings] == kinds
+
+
+def test_by_power_alone_a_job_that_stops_is_neither_free_nor_fine():
+    outcome = analyse(scripted(only("power_w"), 900, nodes=1))
+    assert outcome.between(0, 100).effective_util == pytest.approx(1)
+    assert (outcome.tally.ledger["unallocated"], outcome.diagnosis.verdict.level) == (0, "unknown")
+
+
+def test_a_hang_of_two_gpus_is_sync_wait():
+    outcome = analyse(scripted(lambda t, n, g: hanging(t, 1, g + 1), 500, nodes=1, gpus=2))
+    assert [(incident.kind, incident.gpus) for incident in outcome.incidents] == [("hang", ("n0:1",))]
+    assert outcome.between(110, 500).ledger["sync_wait"] == pytest.approx(1, abs=0.001)

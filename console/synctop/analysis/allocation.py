@@ -7,7 +7,7 @@ import numpy as np
 
 from synctop.analysis.activity import Activity
 from synctop.analysis.frame import Frame
-from synctop.arrays import Floats, Mask, widened
+from synctop.arrays import Floats, Ints, Mask, widened
 from synctop.timeline.inventory import Member
 
 _MOST_RESERVED_MIB = 1024  # an empty GPU may report its driver's reserve as used
@@ -55,7 +55,8 @@ class Allocation:
         self._released_s = self._least_mib
         self._ever_busy = empty
 
-    def update(self, frame: Frame, activity: Activity) -> None:
+    def update(self, frame: Frame, activity: Activity, awaited: Ints) -> None:
+        """`awaited` are the ranks of jobs that spin, which are held however long they idle."""
         self._read_inventory(frame)
         count, gpu, node_of = len(self.owners), frame.gpu, frame.inventory.node_of_gpu
         procs, memory = np.fmax.reduce(gpu["procs"], 0), np.fmax.reduce(gpu["mem_used_mib"], 0)
@@ -69,7 +70,10 @@ class Allocation:
         busy = activity.mean_busy > 0.05
         self._ever_busy = widened(self._ever_busy, count, False) | busy
         holds_memory = memory > np.minimum(self._least_mib + _CONTEXT_MIB, _MOST_RESERVED_MIB)
-        lingers = np.isnan(memory) & self._ever_busy & (activity.idle_s < _LINGER_S)
+        # Power alone cannot tell a free GPU from one that waits.
+        lately = (activity.idle_s < _LINGER_S) | ~activity.has_util
+        lately[awaited] = True
+        lingers = np.isnan(memory) & self._ever_busy & lately
         has_process = (procs > 0) | (np.isnan(procs) & self._has_process)
         # In a container NVML may list no process although one runs, so a busy GPU is held whatever the count says.
         suggested = np.where(

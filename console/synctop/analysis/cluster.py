@@ -15,7 +15,7 @@ from synctop.analysis.ledger import Entry, Ledger
 from synctop.analysis.measure import Measurer, Sheet
 from synctop.analysis.recent import Recent
 from synctop.analysis.rolling import blended
-from synctop.analysis.scene import Scene
+from synctop.analysis.scene import Scene, no_slots
 from synctop.analysis.tally import Sum
 from synctop.analysis.throttling import Throttling
 from synctop.analysis.trends import Trends
@@ -48,7 +48,8 @@ class Cluster:
         self._hardware.update(frame)
         activity.update(frame, self._hardware)
         self._throttling.update(frame, activity.mean_busy)
-        allocation.update(frame, activity)
+        awaited = [job.ranks for job in self.table.running if job.steps[-1].spinning]
+        allocation.update(frame, activity, np.concatenate([no_slots(), *awaited]))
         recent.add_readings(frame, activity)
         groups = self._inference.update(frame, allocation, self._hardware, recent)
         self.table.update(frame, allocation, self._inference, groups)

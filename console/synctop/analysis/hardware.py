@@ -36,6 +36,7 @@ _MOST_SPIN_SHARE = 0.3
 _EMPTY_MIB = 100
 # With no model and no limit, a GPU whose power has spanned this ratio is taken to have shown its working level.
 _TELLING_RANGE = 2.6
+_SURELY_WORKING_W = 320  # or one that has drawn more than any model does while it waits
 _WORKING_SHARE_OF_LIMIT = 0.8
 
 
@@ -72,7 +73,9 @@ class Hardware:
         self._lowest_w = np.fmin(widened(self._lowest_w, len(gpus)), np.fmin.reduce(power, 0))
         self._highest_w = np.fmax(widened(self._highest_w, len(gpus)), np.fmax.reduce(power, 0))
         guess = np.where(
-            self._highest_w > _TELLING_RANGE * self._lowest_w, self._highest_w / _WORKING_SHARE_OF_LIMIT, np.nan
+            self._highest_w > np.fmin(_TELLING_RANGE * self._lowest_w, _SURELY_WORKING_W),
+            self._highest_w / _WORKING_SHARE_OF_LIMIT,
+            np.nan,
         )
         stated = np.where(np.isnan(self._highest_limit_w), self._usual_w, self._highest_limit_w)
         self.limit_w = np.where(np.isnan(stated), guess, stated)

@@ -31,6 +31,7 @@ class Signals:
     spin_w: float  # expected of this model
     working_w: float  # the least that a GPU of this model draws at heavy work
     alive: bool  # tensor cores, memory or the fabric show work
+    deserted: bool  # one rank has stopped, and the rest read flat out: all that utilisation alone shows of spinning
     tick_s: float
 
 
@@ -136,7 +137,7 @@ class Levels:
         if has_sm:
             spinners &= signals.sm_pct < _LEAST_TOP_SM_PCT
         most = 2 * np.count_nonzero(spinners) >= np.count_nonzero(signals.busy >= 0) > 0
-        self.spinning = most and (has_power or has_sm) and not signals.alive
+        self.spinning = most and (has_power or has_sm or signals.deserted) and not signals.alive
         if self.spinning and has_power:
             level_w = median(signals.power_w[spinners])
             self.spinning = not median(np.abs(signals.power_changes_w[spinners])) > _FLAT * level_w

@@ -16,7 +16,7 @@ from synctop.analysis.pace import Pace
 from synctop.analysis.pauses import PROVISIONAL_S, Pause, PauseSigns
 from synctop.analysis.tally import State
 from synctop.analysis.throttling import Throttling
-from synctop.arrays import Floats, Mask, highest, known, mean, mean_along, median, ratio, row_quantiles
+from synctop.arrays import Floats, Mask, highest, known, mean, mean_along, median, quantile, ratio, row_quantiles
 from synctop.settings.thresholds import Thresholds
 
 _WORKING = 0.3
@@ -162,6 +162,7 @@ class Measurer:
             mean(self.hardware.spin_w[ranks]),
             mean(self.activity.working_w[ranks]),
             bool(alive),
+            _is_deserted(job, self.activity.mean_busy[ranks]),
             self.frame.tick_s,
         )
 
@@ -278,6 +279,13 @@ def _note_storage(job: Job, step: JobStep) -> None:
         job.quiet_io_mib_s = quiet + 0.1 * (io_mib_s - quiet) if io_mib_s > quiet else io_mib_s
 
 
+def _is_deserted(job: Job, busy: Floats) -> bool:
+    """Unrelated runs on one machine also stop one by one, so the job must be named, or the rest must have risen."""
+    surely_one_job = not job.inferred or job.usual_busy.value < _SPINNING - 0.02
+    one_stopped = np.count_nonzero(busy < 0.1) == 1 and np.count_nonzero(busy >= 0.99) == len(busy) - 1
+    return len(busy) > 2 and job.usual_busy.seen_s > 0 and surely_one_job and bool(one_stopped)
+
+
 def _follows_its_load(job: Job, signals: Signals) -> bool:
     """With no traffic to go by, a level that keeps changing is serving or generation. Less power is then no waiting."""
     if job.pace.steady or job.troubled or not math.isnan(job.pace.usual_traffic):
@@ -297,6 +305,6 @@ def _cause(pause: Pause) -> int:
         return UNEXPLAINED
     if pause.pressed_s > pause.duration_s / 2:
         return State.DATA_WAIT
-    if median(pause.busy) > 0.5:
+    if quantile(pause.busy, 0.75) > 0.5:
         return State.SYNC_WAIT
     return State.IDLE if pause.duration_s >= PROVISIONAL_S else UNEXPLAINED

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from synctop.analysis.activity import IDLE_BELOW
 from synctop.analysis.job import Job, Phase
 from synctop.analysis.levels import POWER, SM_ACTIVITY
 from synctop.analysis.scene import Scene
@@ -13,6 +14,7 @@ from synctop.arrays import Floats, Ints, Mask, highest, known, mean, mean_along,
 
 _MOSTLY = 0.8
 _SPINNING = 0.93
+_STOPPED = 0.15  # a rank that does less is not slow: it is saving, hung or unused
 _FEWEST_SAMPLES, _FEWEST_STANDING_SAMPLES = 5, 12
 _FEWEST_UNEXPLAINED_SAMPLES = 8
 _SIGMAS = 3
@@ -44,7 +46,8 @@ def by_clock(scene: Scene, job: Job) -> Outlier | None:
     slow = (np.count_nonzero(speed < 1 - limits.clock_deficit / 2, axis=0) >= _MOSTLY * rows) & (
         relative < 1 - limits.clock_deficit
     )
-    if not slow.any():
+    recovering = mean(speed[-1, slow]) > mean(speed[:, slow]) + limits.clock_deficit
+    if not slow.any() or recovering:
         return None
     clocks = scene.frame.gpu.mean("sm_clock_mhz")
     evidence = (
@@ -85,7 +88,7 @@ def by_utilisation(scene: Scene, job: Job) -> Outlier | None:
     if not (steady and apart) or any(job.steps[row].pressed for row in rows[-2:]):
         return None
     own = mean(means[low])
-    if peers - own < 2 * _SIGMAS * _scatter(job, busy, low):
+    if own < _STOPPED or highest(busy[-2:, low]) < IDLE_BELOW or peers - own < 2 * _SIGMAS * _scatter(job, busy, low):
         return None
     history = mean_along(recent.busy.last()[:, ranks[low]], 1)
     # Some ranks may have less to do by design, so it takes a fall, a wide gap or a busy host to be sure.

@@ -16,6 +16,7 @@ from synctop.analysis.tally import Tally
 from synctop.arrays import highest, mean, optional, ratio
 
 _RHYTHM_NODES = 8
+_USUAL_CHECKPOINTS = 7
 _LONGEST_STEP_S = 60
 _UNUSED_AFTER_S = 300
 _HEAVY_READS_MIB_S, _LIGHT_READS_MIB_S = 50, 15  # for each GPU
@@ -23,7 +24,8 @@ _HEAVY_READS_MIB_S, _LIGHT_READS_MIB_S = 50, 15  # for each GPU
 
 def summarise(job: Job, now: Tally | None, recent: Tally | None) -> JobSummary:
     checkpoints, restarts = job.pauses.checkpoints, job.restarts.confirmed
-    cycles = [later.began - earlier.began for earlier, later in pairwise(checkpoints)]
+    latest = list(checkpoints)[-_USUAL_CHECKPOINTS:]
+    cycles = [later.began - earlier.began for earlier, later in pairwise(latest)]
     recoveries = [start.ended - start.began for start in restarts if start is not job.restarts.current]
     starts = [
         Interruption("start" if start.first or start.new_run else "restart", start.began, start.ended - start.began)
@@ -48,7 +50,7 @@ def summarise(job: Job, now: Tally | None, recent: Tally | None) -> JobSummary:
         pace_cv=optional(job.pace.variation),
         step_period_s=optional(job.step_period_s),
         checkpoint_period_s=statistics.median(cycles) if cycles else None,
-        checkpoint_cost_s=statistics.median(one.lost_s for one in checkpoints) if checkpoints else None,
+        checkpoint_cost_s=statistics.median(one.lost_s for one in latest) if checkpoints else None,
         checkpoints_probable=job.pauses.probable,
         restarts=job.restarts.count,
         recovery_s=statistics.fmean(recoveries) if recoveries else None,

@@ -45,6 +45,10 @@ def judge(
         return Verdict("unknown", f"No GPU readings are coming in{aside}")
     if now.allocated_s == 0:
         return Verdict(calm, f"No job is running: every GPU that reports is free{aside}")
+    if now.reported_util is None and (now.effective_util or 0) < _LITTLE_WORK:
+        return Verdict(
+            "unknown", f"The GPUs do little; with no utilisation reading, idle cannot be told from hung{aside}"
+        )
     if watched_s < _FIRST_LOOK_S:
         return Verdict("unknown", f"Nothing stands out so far; most faults take a minute of watching to show{aside}")
     worked = recent.effective_util or 0.0

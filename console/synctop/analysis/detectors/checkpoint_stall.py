@@ -41,7 +41,8 @@ def _too_frequent(scene: Scene, job: Job, most_cycles: int) -> Finding | None:
         began=saves[0].began,
         summary=f"Job {job.name} spends {percent(share)} of its time in {what}",
         evidence=(
-            f"It pauses every {spoken(period_s)} for {spoken(sum(lost) / cycles)}, over {cycles} whole cycles",
+            f"Over its last {cycles} cycles it paused on average every {spoken(period_s)}, "
+            f"for {spoken(sum(lost) / cycles)}",
             *_basis(job),
         ),
         advice=f"Save asynchronously, or no more often than every {spoken(20 * sum(lost) / cycles)}, "

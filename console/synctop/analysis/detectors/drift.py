@@ -140,7 +140,9 @@ def _heat(scene: Scene) -> Iterator[Finding]:
     inventory, excess_c, rise_c = scene.frame.inventory, scene.heat.excess_c, scene.thresholds.cooling.rise_c
     if not highest(excess_c) >= rise_c:
         return
-    node_excess_c = inventory.gpus_by_node.median(excess_c)[inventory.node_of_gpu]
+    # For a GPU that throttles, or is cooling down from that, it is too late for a warning.
+    excess_c = np.where(scene.throttling.flagged | (scene.recent.speed.last() < 1).any(axis=0), np.nan, excess_c)
+    node_excess_c = inventory.gpus_by_node.median(scene.heat.excess_c)[inventory.node_of_gpu]
     for slot in np.flatnonzero(
         (excess_c >= rise_c) & (node_excess_c < 0.4 * excess_c) & (node_excess_c < 0.5 * rise_c)
     ).tolist():
