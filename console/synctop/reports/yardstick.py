@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from synctop.analysis.levels import SPIN_SM_PCT
 from synctop.analysis.tally import State, Sum
 from synctop.arrays import Floats, known, ratio
 from synctop.reports.accounts import Extra
@@ -16,7 +17,6 @@ from synctop.reports.document import particulars
 from synctop.reports.steady import Steady, steady_part
 from synctop.reports.survey import Run
 
-_WAITING_SM_PCT = 15
 _SOLE_JOB_SHARE = 0.9
 _COMPUTING_SHARE = 0.5
 
@@ -75,6 +75,6 @@ def _level(part: Steady) -> float:
     rows = part.bins.T
     computing_s, allocated_s = rows[State.PRODUCTIVE] + rows[State.THROTTLED], rows[: State.UNALLOCATED].sum(0)
     activity = ratio(rows[Extra.SM_SUM], rows[Extra.SM_COUNT]) * rows[: State.UNKNOWN].sum(0)
-    above_waiting = activity - _WAITING_SM_PCT * rows[Sum.BUSY_S]
+    above_waiting = activity - SPIN_SM_PCT * rows[Sum.BUSY_S]
     stepping = (computing_s > _COMPUTING_SHARE * allocated_s) & np.isfinite(activity)
     return float(above_waiting[stepping].sum() / computing_s[stepping].sum()) if stepping.any() else np.nan
