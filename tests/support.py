@@ -16,6 +16,8 @@ from synctop.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 SYNCTOP = [sys.executable, "-m", "synctop"]
+# For a child with a limit on file size, under which Python would leave its cached bytecode cut short.
+NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def unavailable(reason):

@@ -117,15 +117,10 @@ def format_1_content():
     return [*items, Event(START_MS + 11_000, "note", None, {"key": "k", "by": "user1", "text": "fans ✓"})]
 
 
-def test_imported_tables_take_at_most_half_their_gzipped_size(tmp_path):
-    """A sample of the cases. tests/bench/recording.py measures them all."""
-    tables = sorted(shared("cases").glob("*.csv.gz"))[1::10]
-    ours = 0
-    for table in tables:
-        items = list(open_files([table], ReadOptions(), lambda _: None))
-        ours += write(tmp_path / "a", items, chunk_s=60).stat().st_size
-    assert ours <= sum(table.stat().st_size for table in tables) / 2
-    assert steps(read(tmp_path / "a")) == steps(items)
+def test_an_imported_table_comes_back(tmp_path):
+    """tests/sources/files/test_real_files.py weighs the recordings of them all."""
+    items = list(open_files([shared("cases/13-fell-off-bus.csv.gz")], ReadOptions(), lambda _: None))
+    assert steps(read(write(tmp_path / "a", items, chunk_s=60))) == steps(items)
 
 
 def test_recordings_are_known_by_content(tmp_path):

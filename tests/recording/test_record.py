@@ -1,5 +1,6 @@
 """The command, with a real agent on this machine."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -14,7 +15,7 @@ from synctop.recording.summary import summarize
 from synctop.recording.unattended import Overseer
 from synctop.stream import Begin, Describe, Entity, Seal
 from tests.recording.streams import events, read
-from tests.support import SYNCTOP, invoke, synctop, wait_for
+from tests.support import NO_BYTECODE, SYNCTOP, invoke, synctop, wait_for
 
 # Node "bad" refuses the connection; any other is this machine.
 VIA = """sh -c 'test {node} = bad && { echo no route here >&2; exit 255; }; exec "$0"'"""
@@ -75,7 +76,8 @@ def test_a_full_disk_ends_it_with_the_cause_and_a_readable_file(tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
-    with recording("local", "-o", tmp_path / "a.synctop", "--interval", "100ms", preexec_fn=limit) as process:
+    limited = {"preexec_fn": limit, "env": os.environ | NO_BYTECODE}
+    with recording("local", "-o", tmp_path / "a.synctop", "--interval", "100ms", **limited) as process:
         assert process.wait() == 2
         assert "File too large" in process.stderr.read()
     assert invoke("info", tmp_path / "a.synctop").returncode == 0

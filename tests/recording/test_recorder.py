@@ -30,7 +30,7 @@ from tests.recording.streams import (
     steps,
     write,
 )
-from tests.support import ROOT, wait_for
+from tests.support import NO_BYTECODE, ROOT, wait_for
 
 DAY_S = 86400
 
@@ -80,7 +80,9 @@ def test_an_item_that_cannot_be_recorded_stops_the_recorder_and_not_its_caller(t
 def run_child(function, *arguments):
     """In a process of its own, since its limits would reach the other tests."""
     code = f"import sys; from {__name__} import {function.__name__} as f; f(*sys.argv[1:])"
-    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code, *arguments], cwd=ROOT, env=os.environ | NO_BYTECODE, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
