@@ -10,6 +10,9 @@ from synctop.sources.files.logs import LogSource
 from synctop.sources.files.paths import LogFile, found_at
 from synctop.sources.options import ReadOptions
 from synctop.stream import Item, Source
+from synctop.text import listed
+
+_LOG_SUFFIXES = (".csv", ".tsv", ".log", ".txt", ".out", ".gz")
 
 
 def open_files(paths: list[Path], options: ReadOptions, notice: Callable[[str], None], follow: bool = False) -> Source:
@@ -25,6 +28,10 @@ def open_files(paths: list[Path], options: ReadOptions, notice: Callable[[str], 
             # The folder itself is passed on, so that the files which it gains can be followed.
             recordings += [path] if path.is_dir() and is_recording(path) else recorded
             logs += [] if recorded else files
+            if recorded and (
+                others := [f.path.name for f in files if f.path not in recorded and f.path.suffix in _LOG_SUFFIXES]
+            ):
+                notice(f"{path}: the folder holds recordings, so it stands for those alone, without {listed(others)}")
         sources: list[Source] = [open_recordings(recordings, notice, follow)] if recordings else []
         sources += [LogSource(logs, options, notice, follow)] if logs else []
         return _Files(sources, notice, copies.pop_all())

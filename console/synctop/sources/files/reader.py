@@ -63,8 +63,9 @@ class LogReader:
 
     def read(self) -> Iterator[list[Rows]]:
         """The rows of what the file holds by now, block by block."""
+        held: list[str] = []
         for block in chain(self._lines, [[]]):
-            self._take_block(block)
+            held = self._take_block(held + block, more_may_come=bool(block))
             yield self._drained(last=False)
 
     def read_to_end(self) -> Iterator[list[Rows]]:
@@ -94,8 +95,8 @@ class LogReader:
             " If it is a log, name its columns, as in --columns timestamp,index,utilization.gpu,power.draw"
         )
 
-    def _take_block(self, block: list[str]) -> None:
-        """Most lines are plainly samples, and are not even split here."""
+    def _take_block(self, block: list[str], more_may_come: bool) -> list[str]:
+        """Gives back the last lines if a quoted cell may go on in the next block. Most are not even split here."""
         self._block = block
         delimiter, count, rows, numbers = self._usual()
         numbered = enumerate(block, self._lines_read + 1)
@@ -106,9 +107,19 @@ class LogReader:
             else:
                 self._number = number
                 continued = self._continuation(line) if line.count('"') % 2 else 0
+                taken = number - self._lines_read - 1
+                if (
+                    more_may_come
+                    and line.count('"') % 2
+                    and not continued
+                    and len(block) - taken <= _MOST_LINES_IN_A_CELL
+                ):
+                    self._lines_read += taken
+                    return block[taken:]
                 self._take_odd(" ".join([line, *(text for _, text in islice(numbered, continued))]))
                 delimiter, count, rows, numbers = self._usual()
         self._lines_read += len(block)
+        return []
 
     def _continuation(self, line: str) -> int:
         """How many more lines belong to a row with a line break in a quoted cell."""
@@ -214,7 +225,7 @@ class LogReader:
     def _take_unended(self, line: str) -> None:
         """A last line with no line end is whole if an editor saved it, and cut if its writer was killed."""
         self._trims_rows = False
-        self._take_block([line])
+        self._take_block([line], more_may_come=False)
         pending = self._pending
         if not self._section or not pending.lines or self._section.layout.columns[-1].role is Role.OTHER:
             return
