@@ -54,18 +54,20 @@ class LiveSource:
             tasks = [runner.get_loop().create_task(feed.run(stream)) for feed in self._feeds]
             try:
                 while not self._stopped:
+                    # If this turn is held up, as on a busy machine, what arrives meanwhile may not have been read yet.
+                    read_until_ms = now_ms() + 1000
                     runner.get_loop().run_until_complete(self._let_feeds_run(tasks))
                     # The console's own clock may be set back; seals never are.
-                    sealed_ms = max(sealed_ms, self._complete_ms())
+                    sealed_ms = max(sealed_ms, self._complete_ms(min(now_ms(), read_until_ms)))
                     yield from stream.drain()
                     yield Seal(sealed_ms)
             finally:
                 runner.get_loop().run_until_complete(_wind_down(tasks))
 
-    def _complete_ms(self) -> int:
+    def _complete_ms(self, read_until_ms: int) -> int:
         times_ms = [feed.complete_ms for feed in self._lagging]
         if len(self._lagging) < len(self._feeds) or not times_ms:
-            times_ms.append(now_ms() - SEAL_DELAY_TICKS * self._begin.tick_ms)
+            times_ms.append(read_until_ms - SEAL_DELAY_TICKS * self._begin.tick_ms)
         return min(times_ms)
 
     async def _let_feeds_run(self, tasks: Sequence[asyncio.Task[None]]) -> None:
