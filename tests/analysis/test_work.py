@@ -130,3 +130,13 @@ def test_a_hole_of_a_year_is_unknown_and_quickly_passed():
     assert outcome.tally.effective_util == 1
     assert outcome.tally.total_s == pytest.approx(8 * (year_ms / 1000 + 100), rel=1e-6)
     assert outcome.incidents == []
+
+
+def test_fractions_in_a_percent_column_do_not_make_a_working_gpu_idle():
+    outcome = analyse(scripted(lambda t, n, g: {**WORKING, "util_pct": 0.99, "sm_active_pct": 0.78}, 900))
+    assert (outcome.incidents, outcome.between(60, 900).effective_util) == ([], pytest.approx(1))
+
+
+def test_with_nothing_but_activity_to_go_by_a_gpu_is_free_two_minutes_after_its_last_work():
+    gpu = lambda t, n, g: {"job": None, "util_pct": 100 * (t < 100), "power_w": 560 if t < 100 else 70}
+    assert analyse(scripted(gpu, 900, nodes=1)).between(220, 900).ledger["unallocated"] == 1

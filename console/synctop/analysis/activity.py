@@ -13,7 +13,10 @@ _STUCK_AFTER_S = 30
 
 
 class Activity:
-    """By GPU slot. Readings check each other: one that stays at 0 while the others show work is set aside."""
+    """By GPU slot. Readings check each other: one that stays at 0 while the others show work is set aside.
+
+    So is one that stays at 1 or less, which is a fraction where a percentage belongs.
+    """
 
     def __init__(self) -> None:
         empty: Floats = np.zeros(0, np.float32)
@@ -28,10 +31,10 @@ class Activity:
         util, sm, power = gpu.mean("util_pct"), gpu.mean("sm_active_pct"), gpu.mean("power_w")
         draws = power > self.working_w
         stuck_s = widened(self._util_stuck_s, count, 0)
-        denied = (util == 0) & (draws | (sm > _LEAST_WORKING_SM_PCT))
-        self._util_stuck_s = np.where(util > 0, 0, stuck_s + denied * np.float32(frame.duration_s))
+        denied = (util <= 1) & (draws | (sm > _LEAST_WORKING_SM_PCT))
+        self._util_stuck_s = np.where(util > 1, 0, stuck_s + denied * np.float32(frame.duration_s))
         self.has_util = (util == util) & (self._util_stuck_s < max(_STUCK_AFTER_S, 4 * frame.tick_s))
-        sm_stuck = (sm == 0) & ((util > 50) | draws & ~self.has_util)
+        sm_stuck = ((sm == 0) & (util > 50)) | ((sm <= 1) & draws & ((util > 50) | ~self.has_util))
         self.sm_pct = np.where(sm_stuck, np.nan, gpu["sm_active_pct"]) if sm_stuck.any() else gpu["sm_active_pct"]
 
         self.busy = gpu["util_pct"] / 100

@@ -13,7 +13,7 @@ from synctop.timeline.inventory import Member
 _MOST_RESERVED_MIB = 1024  # an empty GPU may report its driver's reserve as used
 _CONTEXT_MIB = 200
 _LOCAL_IDS = ("pod-", "container-")  # the agent knows these by their node alone, so they may be parts of one job
-_LINGER_S = 300  # with nothing else to go by, a GPU that was busy this recently is still in use
+_LINGER_S = 120  # with nothing else to go by, a GPU that was busy this recently is still in use
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,11 +10,9 @@ from synctop.analysis.tally import ROWS, State, Sum
 from synctop.arrays import Floats, Mask, zero_filled
 
 
-def entry_for(
-    frame: Frame, sheet: Sheet, activity: Activity, speed: Floats, roster: Roster, allocated: Mask, watched: Mask
-) -> Entry:
+def entry_for(frame: Frame, sheet: Sheet, activity: Activity, speed: Floats, roster: Roster, watched: Mask) -> Entry:
     """`sheet.work` is time spent computing; `speed` says how much of that counts."""
-    tick_s = np.float32(frame.tick_s)
+    tick_s, allocated = np.float32(frame.tick_s), roster.allocated
     seen = sheet.work == sheet.work
     computing = zero_filled(sheet.work) * allocated
     stopped = np.where(seen & allocated, 1 - np.fmax(activity.busy, computing), 0)

@@ -57,7 +57,7 @@ class Cluster:
 
         sheet = self._measure(frame)
         roster, speed = self.table.roster, self._throttling.speed
-        allocated = roster.groups.labels < len(roster.slots)
+        allocated = roster.allocated
         self.work = sheet.work * speed
         recent.speed.append(np.where(activity.mean_busy > 0.5, speed, np.nan))
         recent.work.append(mean_along(self.work))
@@ -65,7 +65,7 @@ class Cluster:
         self._trends.add(frame, np.where(sheet.stepping, frame.gpu.mean("power_w"), np.nan))
         self._heat.update(self._hardware.limit_w, frame.inventory.gpus_by_node, jobs)
 
-        entry = entry_for(frame, sheet, activity, speed, roster, allocated, allocation.watched)
+        entry = entry_for(frame, sheet, activity, speed, roster, allocation.watched)
         self._add_heat_and_balance(entry, sheet, jobs)
         entry.tokens = self._tokens(frame, jobs)
         self.ledger.add(entry)
@@ -90,7 +90,8 @@ class Cluster:
     def _measure(self, frame: Frame) -> Sheet:
         activity, moved = self._activity, self.table.moved
         count = len(moved)
-        activity.idle_s[moved] = np.minimum(activity.idle_s[moved], frame.duration_s)
+        taken = moved & self.table.roster.allocated
+        activity.idle_s[taken] = np.minimum(activity.idle_s[taken], frame.duration_s)
         self._unused_s = np.where(moved | (activity.mean_busy >= IDLE_BELOW), 0, widened(self._unused_s, count, 0))
         waits, starved, stepping = np.zeros((3, count), bool)
         sheet = Sheet(

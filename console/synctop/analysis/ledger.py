@@ -9,7 +9,7 @@ import numpy as np
 from synctop.analysis.pauses import PROVISIONAL_S
 from synctop.analysis.results import Booking
 from synctop.analysis.tally import ROWS, State, Sum, Tally
-from synctop.arrays import Floats, Groups, Ints, widened
+from synctop.arrays import Floats, Groups, Ints, Mask, widened
 
 UNEXPLAINED = -1
 
@@ -20,6 +20,10 @@ class Roster:
 
     slots: Mapping[str, Ints]
     groups: Groups
+
+    @property
+    def allocated(self) -> Mask:
+        return self.groups.labels < len(self.slots)
 
 
 @dataclass(eq=False)
