@@ -7,6 +7,7 @@ a series, round times and no queries. Its bytes are those of a compacted block, 
 import argparse
 import json
 import os
+import sys
 import tempfile
 import threading
 import time
@@ -24,6 +25,7 @@ from tests.rigs.fleet import fleet
 from tests.sources.prometheus.stores import prometheus
 
 _SETTLING_S = 20
+_LEAST_SCRAPED = 0.95
 
 
 def record(source, path):
@@ -65,6 +67,8 @@ def side_by_side(folder, nodes, seconds):
         our_mib, their_mib = peak_mib(os.getpid()), peak_mib(pid)
         theirs, chunks, index = compacted(server, folder)
     ours = sum(len(item.ids) * len(item.columns) for item in open_recordings([path], print) if isinstance(item, Batch))
+    if theirs < _LEAST_SCRAPED * ours:
+        sys.exit(f"Prometheus got only {theirs:,} of {ours:,} readings, so the machine is too busy: try fewer --nodes")
     our_bytes, their_bytes = path.stat().st_size / ours, chunks / theirs
     print(f"  synctop:    {our_cpu:.1%} of a core, {our_mib:.0f} MiB, {ours:,} readings of {our_bytes:.2f} bytes")
     print(
@@ -76,7 +80,7 @@ def side_by_side(folder, nodes, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=1024)
+    parser.add_argument("--nodes", type=int, default=256)
     parser.add_argument("--seconds", type=int, default=360)
     options = parser.parse_args()
     print(f"{options.nodes:,} stand-in nodes of 8 GPUs, simulated, at 1 s for {options.seconds} s")
