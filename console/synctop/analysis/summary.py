@@ -50,7 +50,7 @@ def summarise(job: Job, now: Tally | None, recent: Tally | None) -> JobSummary:
         pace_cv=optional(job.pace.variation),
         step_period_s=optional(job.step_period_s),
         checkpoint_period_s=statistics.median(cycles) if cycles else None,
-        checkpoint_cost_s=statistics.median(one.lost_s for one in latest) if checkpoints else None,
+        checkpoint_cost_s=statistics.median(one.lost_s for one in latest[:-1] or latest) if checkpoints else None,
         checkpoints_probable=job.pauses.probable,
         restarts=job.restarts.count,
         recovery_s=statistics.fmean(recoveries) if recoveries else None,
