@@ -96,9 +96,10 @@ def test_short_and_unlike_runs_are_called_so():
 
 def test_start_up_and_the_time_after_the_job_are_left_out(tmp_path):
     def at(row):
+        at_rest = {**row, "util_pct": 0, "power_w": min(row["power_w"], 100)}
         if row["time"] < 200:
-            return {**row, "util_pct": 0}
-        return {**row, "util_pct": 0, "job": "", "user": "", "procs": 0} if row["time"] >= 600 else row
+            return at_rest
+        return {**at_rest, "job": "", "user": "", "procs": 0} if row["time"] >= 600 else row
 
     part = steady_part(run_of(table(tmp_path / "late.csv", map(at, working_and_idle(range(800))))))
     assert (part.warmup_s, part.seconds) == approx((260, 340), abs=15)
