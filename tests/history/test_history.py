@@ -77,7 +77,10 @@ def test_a_late_sample_is_drawn():
 def test_what_is_posted_reaches_the_history_and_the_sinks():
     recorded, history = [], History()
     engine = Engine(
-        scripted(hung_from_1000_to_1200, 1200, nodes=1, tick_s=10), default_settings(), [recorded.append], history=history
+        scripted(hung_from_1000_to_1200, 1200, nodes=1, tick_s=10),
+        default_settings(),
+        [recorded.append],
+        history=history,
     )
     engine.post(Event(START * 1000, "note", None, {"key": "hang/1/", "by": "user1", "text": "looking"}))
     engine.run()
