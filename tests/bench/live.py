@@ -19,7 +19,7 @@ _DRAIN_S = 3
 
 
 def watch(nodes, minutes, path):
-    """How many samples were sent."""
+    """How many samples were sent, and how many of them late."""
     with fleet(nodes) as daemons, Pty("watch", daemons.target, "--record", path, size=(160, 48)) as console:
         console.expect("Really working")
         pids, shares = [console.process.pid], []
@@ -30,14 +30,14 @@ def watch(nodes, minutes, path):
             print(f"  minute {minute}: {shares[-1]:.1%} of a core, {memory_mib(pids, 'Rss'):,.0f} MiB", flush=True)
         print(f"  CPU: {sum(shares) / minutes:.1%} of a core, and {max(shares):.1%} in the worst minute (goal 50%)")
         print(f"  peak memory: {peak_mib(*pids):,.0f} MiB (goal 1,024)")
-        sent = daemons.stop()
+        counts = daemons.stop()
         time.sleep(_DRAIN_S)
         console.type("q")
         assert console.finish() == 0
-    return sent
+    return counts
 
 
-def audit(path, sent):
+def audit(path, sent, overdue):
     rows, late, raised, sealed_ms = Counter(), 0, Counter(), 0
     for item in open_recordings([path], print):
         if isinstance(item, Seal):
@@ -48,7 +48,8 @@ def audit(path, sent):
         elif isinstance(item, Event) and item.name == "incident" and item.data["change"] == "raised":
             raised[item.data["incident"]["kind"]] += 1
     whole = min(rows[Kind.HOST], rows[Kind.GPU] // 8, rows[Kind.PORT] // 8)
-    print(f"  samples: {sent:,} sent, {whole:,} in the recording (goal: all), {late:,} too late to be analysed")
+    print(f"  samples: {sent:,} sent, {whole:,} in the recording (goal: all)")
+    print(f"  too late to be analysed: {late:,}; the stand-ins themselves sent {overdue:,} over a second late")
     print(f"  recording: {path.stat().st_size / whole:.0f} bytes a sample; incidents raised: {dict(raised)}")
 
 
@@ -60,7 +61,7 @@ def main():
     print(f"watch --record at 160x48: {options.nodes:,} stand-in daemons of 8 GPUs and 8 ports, simulated, at 1 s")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "live.synctop")
-        audit(path, watch(options.nodes, options.minutes, path))
+        audit(path, *watch(options.nodes, options.minutes, path))
 
 
 if __name__ == "__main__":

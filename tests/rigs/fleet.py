@@ -37,8 +37,8 @@ class Fleet:
         self.target = f"tcp://{','.join(_addresses(nodes))}:{port}"
 
     def stop(self):
-        """How many samples were sent to consoles."""
-        return int(self._process.communicate()[0])
+        """How many samples were sent to consoles, and how many of those left over a second late."""
+        return [int(count) for count in self._process.communicate()[0].split()]
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def _frame(message):
 
 class _Nodes:
     def __init__(self, count, padded):
-        self.sent = 0
+        self.sent = self.overdue = 0
         self.consoles = {}
         self._seconds = _seconds(count, padded)
         self._attributes = [defaultdict(dict) for _ in range(count)]
@@ -113,6 +113,7 @@ class _Nodes:
             with suppress(OSError):
                 console.sendall(_frame({**news, "t": time_ms, "took": 0, "rows": {k: rows[k][node] for k in rows}}))
                 self.sent += 1
+                self.overdue += time.time() > time_ms / 1000 + 1
 
     def answer(self, peer, node, request):
         if request.startswith(b"GET"):
@@ -154,7 +155,7 @@ def _serve(count, port, padded):
         peer.close()
 
     def leave(*_):
-        print(nodes.sent)
+        print(nodes.sent, nodes.overdue)
         sys.exit()
 
     watch(sys.stdin, leave, None)
