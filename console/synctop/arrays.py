@@ -23,7 +23,8 @@ def ratio(top: Floats, bottom: Floats | Ints) -> Floats:
 def mean_along(values: Floats, axis: int = 0) -> Floats:
     total: Floats = np.add.reduce(values, axis)
     if values.shape[axis] and not np.isnan(total).any():
-        return total / values.shape[axis]
+        total /= values.shape[axis]
+        return total
     known = values == values
     return ratio(np.add.reduce(np.where(known, values, 0), axis), np.add.reduce(known, axis))
 

@@ -10,7 +10,7 @@ from synctop.analysis.results import Step
 from synctop.history.history import History
 from synctop.hostlist import expand
 from synctop.settings import Settings
-from synctop.stream import Begin, Event, Item, Seal, Source
+from synctop.stream import Begin, Event, Item, Seal, Source, iterating
 from synctop.timeline.ticks import Ticks
 from synctop.timeline.timeline import Timeline
 
@@ -46,13 +46,10 @@ class Engine:
 
     def run(self) -> None:
         """Until the source ends or `stop` is called."""
-        items = iter(self.source)
-        try:
+        with iterating(self.source) as items:
             begin = next(items, None)
             if isinstance(begin, Begin):
                 self._analyse(begin, items)
-        finally:
-            getattr(items, "close", lambda: None)()
 
     def start(self) -> None:
         """Runs on a thread of its own. `finished` is set when that ends."""

@@ -4,7 +4,8 @@ A stream opens with one `Begin`. An entity is described before any batch or even
 milliseconds on the console's clock. docs/design.md lists the attributes and events that analysis understands.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
@@ -97,6 +98,17 @@ class Source(Protocol):
 
     def stop(self) -> None:
         """Makes iteration end soon and release what it holds. Safe from any thread and from a signal handler."""
+
+
+@contextmanager
+def iterating(source: Iterable[Item]) -> Iterator[Iterator[Item]]:
+    """A source's items. If they are left before their end, the source lets go of its files and agents at once."""
+    items = iter(source)
+    try:
+        yield items
+    finally:
+        if isinstance(items, Generator):
+            items.close()
 
 
 def encode_column(name: str, values: NDArray[np.floating[Any]]) -> NDArray[np.int32]:

@@ -94,7 +94,8 @@ def _verdict(
         seen = f"{counted(len(inventory.gpus), 'GPU')} on {counted(len(inventory.nodes), 'node')}"
         return Status.OK, f"no hardware fault seen in {seen}"
     # A watch too short for some faults to show is the user's choice, and the verdict's words say so.
-    return Status.OK if diagnosis.now.known_s else Status.UNKNOWN, diagnosis.verdict.text
+    judged = diagnosis.now.known_s and not diagnosis.verdict.lacks_readings
+    return Status.OK if judged else Status.UNKNOWN, diagnosis.verdict.text
 
 
 def _is_hardware(incident: Incident) -> bool:

@@ -112,7 +112,8 @@ class Service:
     def _grant(self, path: Path, request: Mark | Silence | None) -> None:
         if isinstance(request, Silence):
             self._pager.silence(request)
-            self._lines.append(printable(str(request)))
+            lifted = request.until <= time.time()
+            self._lines.append(printable(f"{request.subject}: silence lifted" if lifted else str(request)))
         elif isinstance(request, Mark):
             data = {"key": self._pager.recorded_key(request.key), "by": request.by}
             event = Event(round(request.time * 1000), "ack", None, data)

@@ -33,6 +33,7 @@ class Analyser:
         self._ticks_a_step = ticks_a_step(begin.tick_ms)
         self._tracker = Tracker()
         self._waiting: list[Ticks] = []
+        self._diagnosis: Diagnosis | None = None
         self.ticks: Ticks | None = None  # of the last step
         self._start_afresh()
 
@@ -76,7 +77,7 @@ class Analyser:
         self._cluster = Cluster(tick_s * self._ticks_a_step, tick_s, self._begin.live, self._thresholds)
         self._detectors = new_detectors()
         self._scene: Scene | None = None
-        self._diagnosis: Diagnosis | None = None
+        self._diagnosis = None
         self._advice: tuple[Advice, ...] | None = None
         self._watched_s = 0.0
 

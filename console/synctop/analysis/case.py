@@ -83,7 +83,8 @@ def _wave(scene: Scene, finding: Finding) -> Wave | None:
     if finding.spreading_since is None or not finding.victims:
         return None
     reached = np.concatenate([job.nodes for job in finding.victims])
-    return trace(scene, finding.spreading_since, _places(scene, finding), finding.job and finding.job.name, reached)
+    job = finding.job.name if finding.job else None
+    return trace(scene, finding.spreading_since, _places(scene, finding), job, reached)
 
 
 def _incident(scene: Scene, finding: Finding) -> Incident:

@@ -40,7 +40,7 @@ class Table:
         """[tick, slot]: the difference from the tick before."""
         before = widened(self._before.get(name, self._nothing)[-1:], self._nothing.shape[1])
         values = np.concatenate([before[:, slots], self[name][:, slots]])
-        return values[1:] - values[:-1]
+        return np.diff(values, axis=0)
 
     @property
     def readings(self) -> Readings:

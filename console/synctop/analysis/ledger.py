@@ -108,7 +108,7 @@ class Ledger:
 
     def by_gpu(self, window_s: float) -> Floats:
         entries = self._window(window_s)
-        total = np.zeros(entries[0].sums.shape, np.float32)
+        total = np.zeros_like(entries[0].sums)
         for entry in entries:
             total += widened(entry.sums, total.shape[1], 0)
         return total

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from synctop.analysis.rolling import Average
-from synctop.arrays import Floats, Mask, mean, median, row_quantiles
+from synctop.arrays import Floats, Mask, known, mean, median, row_quantiles
 
 SM_ACTIVITY, POWER, UTILISATION = "SM activity", "power", "utilisation"
 
@@ -70,7 +70,7 @@ class Levels:
     def work(self, signals: Signals, healthy: bool) -> Floats:
         """[tick, rank], from 0 to 1."""
         duration_s = len(signals.busy) * signals.tick_s
-        has_sm = np.count_nonzero(signals.sm_pct == signals.sm_pct) >= 0.9 * np.count_nonzero(signals.busy >= 0) > 0
+        has_sm = known(signals.sm_pct).size >= 0.9 * known(signals.busy).size > 0
         self.power.learn(signals.power_w, duration_s, healthy and not self.spinning)
         if has_sm:
             self.sm.learn(signals.sm_pct, duration_s, healthy and not self.spinning)
@@ -136,7 +136,7 @@ class Levels:
             spinners &= signals.power_w <= ceiling_w
         if has_sm:
             spinners &= signals.sm_pct < _LEAST_TOP_SM_PCT
-        most = 2 * np.count_nonzero(spinners) >= np.count_nonzero(signals.busy >= 0) > 0
+        most = 2 * int(np.count_nonzero(spinners)) >= known(signals.busy).size > 0
         self.spinning = most and (has_power or has_sm or signals.deserted) and not signals.alive
         if self.spinning and has_power:
             level_w = median(signals.power_w[spinners])

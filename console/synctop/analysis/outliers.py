@@ -107,7 +107,7 @@ def by_utilisation(scene: Scene, job: Job) -> Outlier | None:
         began,
         1 - own / peers,
         evidence,
-        stands_alone=lasting and ((fell and job.pace.steady) or wide),
+        stands_alone=bool(lasting) and ((fell and job.pace.steady) or wide),
     )
 
 
@@ -177,7 +177,7 @@ def _leads(job: Job, heights: Floats, aliased: bool) -> Floats:
     peers = np.full(len(heights), median(heights))
     if aliased:
         peers = np.where(by_node.sizes[by_node.labels] > 2, by_node.median(heights)[by_node.labels], peers)
-    return (heights + 0.05) / (np.maximum(peers, 0) + 0.05)
+    return ratio(heights + 0.05, np.maximum(peers, 0) + 0.05)
 
 
 def _confirm(scene: Scene, job: Job, heights: Floats, ahead: Mask, first_row: int, lead: float) -> Outlier | None:
@@ -217,9 +217,9 @@ def _scatter(job: Job, values: Floats, suspects: Mask) -> float:
 
 def _is_lone(job: Job, ahead: Mask) -> bool:
     """With no past to go by, one GPU of several or one node of several. More than that is a heavy stage."""
-    count = np.count_nonzero(ahead)
+    count = int(np.count_nonzero(ahead))
     return (count == 1 and len(ahead) >= 4) or (
-        count > 1 and len(job.rank_nodes) >= 4 and count == job.ranks_by_node.sizes.max()
+        count > 1 and len(job.rank_nodes) >= 4 and count == int(job.ranks_by_node.sizes.max())
     )
 
 

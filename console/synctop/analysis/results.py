@@ -10,9 +10,7 @@ from typing import Any, Literal
 
 from synctop.analysis.tally import Tally
 from synctop.arrays import Floats, Ints
-from synctop.kinds import SEVERITIES as SEVERITIES
-from synctop.kinds import IncidentKind as IncidentKind
-from synctop.kinds import Severity as Severity
+from synctop.kinds import IncidentKind, Severity
 from synctop.timeline.inventory import Inventory
 from synctop.times import rfc3339
 
@@ -126,6 +124,7 @@ class Advice:
 class Verdict:
     level: Literal["fine", "info", "warning", "critical", "unknown"]
     text: str
+    lacks_readings: bool = False  # watching for longer would not help
 
 
 @dataclass(frozen=True, eq=False)

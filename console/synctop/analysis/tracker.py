@@ -52,7 +52,8 @@ class Tracker:
         return (c for c in self._open.values() if c.last_found == time and c.finding.spreading_since is not None)
 
     def update(self, scene: Scene, findings: list[Finding]) -> list[IncidentChange]:
-        changes, folded = [], set()
+        changes: list[IncidentChange] = []
+        folded: set[_Identity] = set()
         causes = {identity: case for identity, case in self._open.items() if may_explain(case.finding)}
         for finding in sorted(findings, key=lambda finding: _PRECEDENCE.index(finding.kind)):
             identity = _Identity(finding.kind, finding.subject, finding.severity == "info")

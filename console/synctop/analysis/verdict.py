@@ -47,7 +47,9 @@ def judge(
         return Verdict(calm, f"No job is running: every GPU that reports is free{aside}")
     if now.reported_util is None and (now.effective_util or 0) < _LITTLE_WORK:
         return Verdict(
-            "unknown", f"The GPUs do little; with no utilisation reading, idle cannot be told from hung{aside}"
+            "unknown",
+            f"The GPUs do little; with no utilisation reading, idle cannot be told from hung{aside}",
+            lacks_readings=True,
         )
     if watched_s < _FIRST_LOOK_S:
         return Verdict("unknown", f"Nothing stands out so far; most faults take a minute of watching to show{aside}")

@@ -23,7 +23,7 @@ def is_table(path: Path) -> bool:
 def convert(
     inputs: Inputs, files: list[str], output: Path, span: tuple[str | None, str | None], anonymize: bool, force: bool
 ) -> None:
-    check_writable(output, force)
+    check_writable(output, force, files)
     check_moments(*span)
     source = inputs.open_files(files, *span)
     contents = _Contents()

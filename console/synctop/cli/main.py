@@ -1,4 +1,4 @@
-"""The entry point: it lists the commands, and turns errors into one line and an exit code."""
+"""Lists the commands, and turns errors into one line and an exit code."""
 
 import os
 import sys
@@ -64,10 +64,17 @@ def root(version: Annotated[bool, typer.Option("--version", help="Print the vers
         raise typer.Exit
 
 
+def _command_first(words: list[str]) -> list[str]:
+    """Options may come before the command. With no command, they are those of `watch local`."""
+    if words and (not words[0].startswith("--") or words[0] in _OWN_OPTIONS):
+        return words
+    names = {command.name for command in app.registered_commands}
+    place = next((place for place, word in enumerate(words) if word in names), None)
+    return ["watch", "local", *words] if place is None else [words[place], *words[:place], *words[place + 1 :]]
+
+
 def main() -> None:
-    words = sys.argv[1:]
-    if not words or (words[0].startswith("--") and words[0] not in _OWN_OPTIONS):
-        words = ["watch", "local", *words]
+    words = _command_first(sys.argv[1:])
     # To a monitoring system 2 means critical, so `check` reports bad usage as 3, unknown.
     bad_usage = 3 if words[0] == "check" else 2
     try:
@@ -80,5 +87,5 @@ def main() -> None:
     except typer.Abort:
         sys.exit(130)
     except typer.TyperException as error:
-        notice(f"{error.format_message()} See synctop --help.")
+        notice(f"{error.format_message().rstrip('.')}. See synctop --help.")
     sys.exit(bad_usage)

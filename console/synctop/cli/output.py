@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,14 +18,26 @@ def explained(error: OSError | UserError) -> str:
     return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
 
 
-def check_writable(path: Path, force: bool) -> None:
+def check_writable(path: Path, force: bool, inputs: Sequence[str] = ()) -> None:
     """Refuses before any work is done, not after."""
+    if str(path) == "-":
+        raise UserError("-o takes the name of a file, and - is none")
     if path.is_dir():
         raise UserError(f"{path} is a folder: name a file")
     if not path.parent.is_dir():
         raise UserError(f"{path}: the folder {path.parent} does not exist")
+    if path.is_file() and any(_holds(Path(word), path) for word in inputs):
+        raise UserError(f"{path} is one of the files to be read: give -o another name")
     if path.is_file() and not force:
         raise UserError(f"{path} exists: add --force to overwrite it")
+    if (path.is_file() or not path.exists()) and not os.access(path.resolve().parent, os.W_OK):
+        raise UserError(f"{path}: its folder cannot be written to")
+
+
+def _holds(source: Path, path: Path) -> bool:
+    if source.is_dir():
+        return path.suffix in (".synctop", ".csv", ".gz") and path.resolve().is_relative_to(source.resolve())
+    return source.is_file() and path.samefile(source)
 
 
 @contextmanager

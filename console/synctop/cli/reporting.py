@@ -11,7 +11,6 @@ import typer
 
 from synctop.cli.options import Inputs
 from synctop.cli.output import check_writable, replacing
-from synctop.errors import UserError
 from synctop.text import listed
 from synctop.times import rfc3339
 
@@ -45,9 +44,7 @@ class Destination:
     @staticmethod
     def checked(format: Format | None, path: Path | None, force: bool, files: list[str]) -> "Destination":
         if path:
-            if path.is_file() and any(Path(file).is_file() and path.samefile(file) for file in files):
-                raise UserError(f"{path} is one of the files to be read: give -o another name")
-            check_writable(path, force)
+            check_writable(path, force, files)
         return Destination(format or _SUFFIXES.get(path.suffix.lower() if path else "", Format.TEXT), path, force)
 
     def write(self, data: "Data", page: Callable[[], "Page"]) -> None:

@@ -33,6 +33,7 @@ _MATTERS = 0.01
 _MATTERS_IN_ENERGY = 0.03
 _ENERGIES = ("power_mean_w", "energy_wh", "energy_per_productive_hour_wh", "joules_per_token")
 _UNLIKE_SCALE = 0.85
+_LARGE_POINTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +144,9 @@ def _overall(kpis: dict[str, Data]) -> str:
         return "mixed"
     if moved := verdicts & {"better", "worse"}:
         return str(moved.pop())
-    return "unknown" if kpis["effective_util_pct"]["verdict"] == "unknown" else "unchanged"
+    work = kpis["effective_util_pct"]
+    # A change this large that cannot be proved means uneven runs, such as one with a hang, and not equal ones.
+    return "unknown" if work["verdict"] == "unknown" or abs(work["change"]) >= _LARGE_POINTS else "unchanged"
 
 
 def _particulars(side: _Side) -> Data:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from synctop.hostlist import expand
 from synctop.recording import Anonymizer
 from synctop.settings import Settings
-from synctop.stream import Describe, Item, Kind, Source
+from synctop.stream import Describe, Item, Kind, Source, iterating
 
 
 class Masked:
@@ -33,11 +33,8 @@ class Masked:
         self._source.stop()
 
     def __iter__(self) -> Iterator[Item]:
-        items = iter(self._source)
-        try:
+        with iterating(self._source) as items:
             yield from self._anonymizer.stream(self._in_racks(items))
-        finally:
-            getattr(items, "close", lambda: None)()
 
     def _in_racks(self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:

@@ -18,7 +18,7 @@ from synctop.reports.readings import Readings
 from synctop.reports.recorded import Recorded
 from synctop.reports.scope import Scope, Span
 from synctop.settings import Settings
-from synctop.stream import Batch, Begin, Describe, Event, Item, Seal, Source
+from synctop.stream import Batch, Begin, Describe, Event, Item, Seal, Source, iterating
 from synctop.text import listed, natural_key
 from synctop.timeline.inventory import Inventory
 from synctop.timeline.timeline import ticks_a_step
@@ -91,16 +91,13 @@ class _Surveyor:
         self._source.stop()
 
     def __iter__(self) -> Iterator[Item]:
-        items = iter(self._source)
-        try:
+        with iterating(self._source) as items:
             for item in items:
                 self._see(item)
                 if self._span is None or self._booked < self._span.end + self._step_s:
                     yield item
                 elif not self._recorded.has_incidents:  # or else notes on them may follow
                     break
-        finally:
-            getattr(items, "close", lambda: None)()
 
     def on_step(self, step: Step, analyser: Analyser) -> None:
         span, self._analyser = self._fixed_span(), analyser

@@ -6,7 +6,7 @@ from itertools import chain
 
 from synctop.recording import cut, merge
 from synctop.sources.live import now_ms
-from synctop.stream import Begin, Event, Item, Source
+from synctop.stream import Begin, Event, Item, Source, iterating
 
 _OF_THE_OLD_SESSION = ("session", "incident")  # analysis makes these anew
 
@@ -29,12 +29,8 @@ class _Backfilled:
         self._live.stop()
 
     def __iter__(self) -> Iterator[Item]:
-        past, live = iter(self._past), iter(self._live)
-        try:
+        with iterating(self._past) as past, iterating(self._live) as live:
             yield from self._join(past, live)
-        finally:
-            for items in (past, live):
-                getattr(items, "close", lambda: None)()
 
     def _join(self, past: Iterator[Item], live: Iterator[Item]) -> Iterator[Item]:
         begin = next(live)

@@ -103,7 +103,9 @@ def test_pods_share_a_node_and_come_and_go_without_piling_up(kubectl):
         watch.until(lambda seen: jobs(seen, "gpu1", 4) == ["ml/b", "ml/b", "ml/a", "ml/a"])
         watch.until(lambda seen: len(seen.values(gpu("gpu1", 3), "temp_c")) > 2)
         assert [watch.latest(gpu("gpu1", index))["temp_c"] for index in range(4)] == [42, 43, 40, 41]
-        assert len(watch.times(Entity("gpu1"), "host_mem_total_mib")) <= len(watch.times(gpu("gpu1"), "temp_c"))
+        # One agent speaks for the host, so no second has two samples but the one in which another takes over.
+        seconds = [time_ms // 1000 for time_ms in watch.times(Entity("gpu1"), "host_mem_total_mib")[1:]]
+        assert len(seconds) <= len(set(seconds)) + 1
         kubectl.lists(pod("a", phase="Failed"), pod("b"), pod("c"))
         watch.until(lambda seen: jobs(seen, "gpu1", 4) == ["ml/b", "ml/b", "ml/c", "ml/c"])
         kubectl.lists()

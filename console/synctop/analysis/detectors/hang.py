@@ -14,7 +14,7 @@ from synctop.times import spoken
 
 _FLAT = 0.12
 _IDLE = 0.3
-_SLOW_START_S = 900
+_SLOW_START_S = 900.0
 
 
 class Hang:

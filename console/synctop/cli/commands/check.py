@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from typing import Annotated, Literal
 
@@ -11,7 +12,8 @@ from synctop.alerts.finding import Finding, Status
 from synctop.cli.options import Inputs, positive, with_inputs
 from synctop.cli.output import explained, notice
 from synctop.errors import UserError
-from synctop.times import parse_duration
+from synctop.text import without_secrets
+from synctop.times import parse_duration, spoken
 
 DEFAULT_S = 90  # long enough for a hang to show
 # Together with Python's own start, these keep --hardware within 5 s.
@@ -59,6 +61,11 @@ def _check(inputs: Inputs, words: list[str], duration: str | None, hardware: boo
             raise UserError("--duration is for targets: files are read to their end")
         return Checkup(inputs.open_files(files), inputs.settings, hardware).of_files()
     checkup = Checkup(inputs.open_targets(words), inputs.settings, hardware)
+    if sys.stderr.isatty() and not hardware:
+        notice(
+            f"watching {without_secrets(words[0])}{' and more' * (len(words) > 1)} for "
+            f"{spoken(duration_s or DEFAULT_S)}"
+        )
     if hardware and duration_s is None:
         return checkup.of_nodes(started + HARDWARE_S, HARDWARE_PATIENCE_S, quick=True)
     return checkup.of_nodes(time.monotonic() + (duration_s or DEFAULT_S), PATIENCE_S, quick=False)

@@ -50,5 +50,6 @@ def command(
         raise typer.Exit(1)
     if fail_on_regression and data["verdict"] == "unknown":
         raise UserError(
-            f"{without_secrets(before)} and {without_secrets(after)} hold too little work to rule out a regression"
+            f"{without_secrets(before)} and {without_secrets(after)} hold too little steady work to rule out a "
+            "regression"
         )

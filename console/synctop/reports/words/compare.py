@@ -62,6 +62,8 @@ def compare_page(data: Data, picture: Picture | None) -> Page:
 
 
 def _headline(data: Data) -> str:
+    if data["verdict"] == "unknown" and data["kpis"]["effective_util_pct"]["ci95"]:
+        return f"These runs are too uneven to judge: {_course('effective_util_pct', data)}."
     if data["verdict"] == "unknown":
         return "These runs cannot show whether anything changed."
     moved = [*data["regressions"][:1], *data["improvements"][:1]] or ["effective_util_pct"]

@@ -174,7 +174,7 @@ class Pages:
         # --select may name labels that only GPUs have, such as a job's.
         for matchers in (self._matchers, []) if self._matchers and self._survey.gpus else (self._matchers,):
             signs = [selector(_HOST_SIGNS, *matchers), selector([_CPU], 'cpu="0"', 'mode="idle"', *matchers)]
-            if found := await self._api.series(signs, start_ms - _HOSTS_KEPT_MS, end_ms):
+            if found := await self._api.series(signs, start_ms - _HOSTS_KEPT_MS, end_ms + _HOSTS_KEPT_MS):
                 self._host_matchers = matchers
                 break
         for labels in sorted(found, key=lambda labels: "nodename" not in labels):
