@@ -4,7 +4,7 @@ import pytest
 
 from synctop.settings.loader import load_settings
 from synctop.stream import Entity, Kind
-from tests.analysis.running import HOLDING, SPINNING, START, WORKING, analyse, scripted
+from tests.analysis.running import FREE, HOLDING, SPINNING, START, WORKING, analyse, scripted
 
 GPU = Entity("n1", Kind.GPU, "2")
 STORAGE = lambda t, n: {"storage_write_mib_s": 0}
@@ -201,3 +201,14 @@ def test_a_hang_of_two_gpus_is_sync_wait():
     outcome = analyse(scripted(lambda t, n, g: hanging(t, 1, g + 1), 500, nodes=1, gpus=2))
     assert [(incident.kind, incident.gpus) for incident in outcome.incidents] == [("hang", ("n0:1",))]
     assert outcome.between(110, 500).ledger["sync_wait"] == pytest.approx(1, abs=0.001)
+
+
+def test_a_job_that_keeps_being_resubmitted_is_a_restart_loop():
+    def gpu(t, n, g):
+        phase = t % 200
+        readings = FREE if phase < 60 else {**HOLDING, "mem_used_mib": 9000} if phase < 90 else WORKING
+        return {**readings, "job": None if phase < 50 else str(t // 200)}
+
+    events = [(200 * n + 40, "job", None, {"job": str(n), "resubmission_of": str(n - 1)}) for n in range(1, 4)]
+    outcome = analyse(scripted(gpu, 800, events=events))
+    assert [(incident.kind, incident.job) for incident in outcome.warnings] == [("restart_loop", "3")]

@@ -1,6 +1,7 @@
 """Keeps the list of jobs in step with who holds which GPU."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from synctop.analysis.frame import Frame
 from synctop.analysis.inference import RETURN_S, Inference
 from synctop.analysis.job import Job
 from synctop.analysis.ledger import Roster
+from synctop.analysis.restarts import Restarts
 from synctop.analysis.rolling import trim
 from synctop.arrays import Groups, Ints, Mask, median
 from synctop.settings.thresholds import Thresholds
@@ -16,6 +18,12 @@ from synctop.stream import Attributes
 
 _MOST_REMEMBERED = 2000
 _EMPTY_MIB = 1500
+_RESUBMISSION_S = 6 * 3600  # a job that comes back later than this is a new one
+
+
+class _Ended(NamedTuple):
+    restarts: Restarts
+    last_seen: float
 
 
 class JobTable:
@@ -29,7 +37,7 @@ class JobTable:
         self._names: list[str | None] = []
         self._basis: tuple[int, bytes, bytes] | None = None
         self._scheduler: dict[str, Attributes] = {}
-        self._past: dict[str, Job] = {}
+        self._past: dict[str, _Ended] = {}
 
     @property
     def running(self) -> list[Job]:
@@ -71,9 +79,8 @@ class JobTable:
         """Removes the jobs that have held nothing for too long."""
         for job in [job for job in self.jobs.values() if time - job.last_seen > RETURN_S]:
             yield self.jobs.pop(job.name)
-            job.steps.clear()
-            job.pace.bins.clear()
-            self._past[job.name] = job
+            self._past = {name: past for name, past in self._past.items() if time - past.last_seen < _RESUBMISSION_S}
+            self._past[job.name] = _Ended(job.restarts, job.last_seen)
             trim(self._past, _MOST_REMEMBERED)
 
     def _assign(self, frame: Frame, allocation: Allocation) -> None:

@@ -29,6 +29,7 @@ class Pace:
     def __init__(self) -> None:
         self.bins: deque[Bin] = deque(maxlen=_KEPT_BINS)
         self.best_traffic = self.best_work = math.nan
+        self._runs: deque[tuple[float, float]] = deque(maxlen=_KEPT_BINS - 2)
         self._usual = Average(120)
         self._open: list[tuple[float, float]] = []
         self._open_explained = False
@@ -75,12 +76,12 @@ class Pace:
 
     def _find_best(self) -> None:
         """Of three bins running, so that one burst of other traffic on the same ports sets nothing."""
-        bins = list(self.bins)
-        runs = [bins[start : start + 3] for start in range(max(len(bins) - 2, 1))]
-        self.best_traffic = max(
-            filter(math.isfinite, (_lower_median([b.traffic for b in run]) for run in runs)), default=math.nan
-        )
-        self.best_work = max(_lower_median([bin.work for bin in run]) for run in runs)
+        run = [self.bins[index] for index in range(-min(len(self.bins), 3), 0)]
+        if len(self.bins) <= 3:
+            self._runs.clear()
+        self._runs.append((_lower_median([bin.traffic for bin in run]), _lower_median([bin.work for bin in run])))
+        traffics, works = zip(*self._runs, strict=True)
+        self.best_traffic, self.best_work = max(filter(math.isfinite, traffics), default=math.nan), max(works)
 
     def _find_roughness(self) -> None:
         """From the changes between bins, so that neither a slow trend nor a single step down counts."""
