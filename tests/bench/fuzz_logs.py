@@ -37,4 +37,5 @@ def check(data, folder):
 
 
 if __name__ == "__main__":
-    fuzz("logs", ("synctop.sources.files",), lambda _: map(str.encode, SEEDS), check)
+    # Under atheris, and not without it, each input leaves about 70 kB behind. More would reach the cap on memory.
+    fuzz("logs", ("synctop.sources.files",), lambda _: map(str.encode, SEEDS), check, ["-runs=10000"])

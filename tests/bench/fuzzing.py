@@ -9,7 +9,7 @@ from types import FunctionType
 _CAPS = ["-max_total_time=180", "-rss_limit_mb=1024", "-timeout=10", "-max_len=6000"]
 
 
-def fuzz(name, watched, seeds, check):
+def fuzz(name, watched, seeds, check, caps=()):
     """`seeds(folder)` gives inputs to start from, and `check(data, folder)` raises on a finding.
 
     The search is guided by the branches that it reaches in modules whose names start with one of `watched`.
@@ -26,7 +26,8 @@ def fuzz(name, watched, seeds, check):
         for number, seed in enumerate(seeds(folder)):
             (corpus / str(number)).write_bytes(seed)
         findings = f"-artifact_prefix={tempfile.gettempdir()}/synctop-{name}-"
-        atheris.Setup([sys.argv[0], *_CAPS, findings, *sys.argv[1:], str(corpus)], lambda data: check(data, folder))
+        words = [sys.argv[0], *_CAPS, *caps, findings, *sys.argv[1:], str(corpus)]
+        atheris.Setup(words, lambda data: check(data, folder))
         atheris.Fuzz()
 
 
