@@ -1,9 +1,10 @@
 """What `synctop watch --record` costs on a pty, with stand-in daemons that send simulated readings over tcp://.
 
 The console keeps the last 15 minutes, so its memory levels off only after that long.
+For another run, give the minutes and the nodes: python -m tests.bench.live 2 64
 """
 
-import argparse
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -53,16 +54,12 @@ def audit(path, sent, overdue):
     print(f"  recording: {path.stat().st_size / whole:.0f} bytes a sample; incidents raised: {dict(raised)}")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=1024)
-    parser.add_argument("--minutes", type=int, default=18)
-    options = parser.parse_args()
-    print(f"watch --record at 160x48: {options.nodes:,} stand-in daemons of 8 GPUs and 8 ports, simulated, at 1 s")
+def main(minutes=18, nodes=1024):
+    print(f"watch --record at 160x48: {nodes:,} stand-in daemons of 8 GPUs and 8 ports, simulated, at 1 s")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "live.synctop")
-        audit(path, *watch(options.nodes, options.minutes, path))
+        audit(path, *watch(nodes, minutes, path))
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))
