@@ -30,7 +30,15 @@ def unavailable(reason):
 def program(name):
     """The path of a system program that the test needs."""
     path = os.pathsep.join([str(ROOT / ".tools" / "bin"), os.environ.get("PATH", ""), "/usr/sbin"])
-    return shutil.which(name, path=path) or unavailable(f"{name} is not installed")
+    found = shutil.which(name, path=path)
+    # A version manager leaves a shim on the path even for a version that it will not run.
+    if (
+        found
+        and Path(found).parent.name == "shims"
+        and subprocess.run([found, "--version"], capture_output=True).returncode
+    ):
+        found = None
+    return found or unavailable(f"{name} is not installed")
 
 
 def shared(relative):

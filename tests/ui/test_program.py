@@ -9,6 +9,8 @@ import pytest
 
 from synctop.recording import RecordingWriter
 from synctop.simulator.scenarios import SCENARIOS
+from tests.alerts.receivers import webhook
+from tests.rigs.driver import GPU_IS_LOST
 from tests.rigs.driver import Driver as NvidiaDriver
 from tests.rigs.nodes import Nodes
 from tests.rigs.sshd import sshd
@@ -62,6 +64,19 @@ def test_watch_shows_several_nodes_through_sshd_and_leaves_no_agent(tmp_path):
         window.press("q")
         window.expect("exit 0")
         wait_for(lambda: not server.nodes.pids())
+
+
+def test_watch_delivers_a_fault_and_rings_the_bell(tmp_path):
+    driver = NvidiaDriver(tmp_path, gpus=2)
+    environment = {**driver.environment, "XDG_STATE_HOME": str(tmp_path / "state")}
+    with webhook() as hook, Pty("watch", "local", "--webhook", hook.url, env=environment) as console:
+        console.expect("Really working")
+        driver.set(1, error=GPU_IS_LOST)
+        console.expect("off the bus")
+        console.type("q")
+        assert console.finish() == 0
+        assert [message["kind"] for message in hook.messages] == ["gpu_fault"]
+    assert b"\x07" in console.output
 
 
 def test_watch_begins_with_the_end_of_a_recording(tmp_path):
