@@ -99,9 +99,10 @@ class Analyser:
             self._advice = None
         self._charge_waves(scene)
         ended = tuple(summarise(job, None, job.last_recent) for job in cluster.table.retire(scene.time))
-        for job in cluster.table.jobs.values():
-            if job.last_seen == scene.frame.start:
-                job.last_recent = cluster.ledger.by_job(self._thresholds.window_s).get(job.name)
+        if released := [job for job in cluster.table.jobs.values() if job.last_seen == scene.frame.start]:
+            recent = cluster.ledger.by_job(self._thresholds.window_s)
+            for job in released:
+                job.last_recent = recent.get(job.name)
         return Step(scene.time, self.inventory, tuple(changes), tuple(cluster.ledger.close()), ended)
 
     def _charge_waves(self, scene: Scene) -> None:

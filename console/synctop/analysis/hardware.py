@@ -55,6 +55,7 @@ class Hardware:
 
     def __init__(self) -> None:
         self._gpus: tuple[Member, ...] = ()
+        self._models: list[str] = []
         empty: Floats = np.zeros(0, np.float32)
         self._usual_w = self._highest_limit_w = self._lowest_w = self._highest_w = empty
         self._usual_idle_w = self._idle_w = self.limit_w = self.spin_w = empty
@@ -64,11 +65,7 @@ class Hardware:
         gpus, power = frame.inventory.gpus, frame.gpu["power_w"]
         if gpus is not self._gpus:
             self._gpus = gpus
-            models, labels = np.unique([gpu.text("model") or "" for gpu in gpus], return_inverse=True)
-            self._by_model = Groups(labels, len(models))
-            self._usual_w = np.array([_usual_limit_w(model) for model in models], np.float32)[labels]
-            hungry = np.array([bool(re.search(_HUNGRY_AT_REST, model.upper())) for model in models], bool)[labels]
-            self._usual_idle_w = np.where(hungry, _HUNGRY_IDLE_W, 0).astype(np.float32)
+            self._read_models([gpu.text("model") or "" for gpu in gpus])
         self._highest_limit_w = np.fmax(widened(self._highest_limit_w, len(gpus)), frame.gpu["power_limit_w"][-1])
         self._lowest_w = np.fmin(widened(self._lowest_w, len(gpus)), np.fmin.reduce(power, 0))
         self._highest_w = np.fmax(widened(self._highest_w, len(gpus)), np.fmax.reduce(power, 0))
@@ -82,6 +79,16 @@ class Hardware:
         # A site that caps its GPUs does not change what they draw while waiting.
         full_w = np.fmax(self.limit_w, self._usual_w)
         self.spin_w = np.maximum(spin_power_w(full_w), np.fmin(self._spin_by_idle_w(frame), _MOST_SPIN_SHARE * full_w))
+
+    def _read_models(self, models: list[str]) -> None:
+        """The inventory changes whenever a process does, and models hardly ever."""
+        if models != self._models:
+            self._models = models
+            names, labels = np.unique(models, return_inverse=True)
+            self._by_model = Groups(labels, len(names))
+            self._usual_w = np.array([_usual_limit_w(name) for name in names], np.float32)[labels]
+            hungry = np.array([bool(re.search(_HUNGRY_AT_REST, name.upper())) for name in names], bool)[labels]
+            self._usual_idle_w = np.where(hungry, _HUNGRY_IDLE_W, 0).astype(np.float32)
 
     def _spin_by_idle_w(self, frame: Frame) -> Floats:
         """Some models draw much more at rest than others, and free GPUs show how much."""

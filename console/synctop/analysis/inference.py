@@ -8,6 +8,7 @@ import numpy as np
 from synctop.analysis.allocation import Allocation
 from synctop.analysis.frame import Frame
 from synctop.analysis.hardware import Hardware
+from synctop.analysis.levels import SPIN_BAND
 from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
 from synctop.analysis.recent import Recent
 from synctop.analysis.rolling import trim
@@ -143,7 +144,7 @@ class _Shapes:
         self._level = np.where(np.isnan(power), recent.busy.last(), power)
         self._traffic = recent.fabric_mib_s.last()[:, self.node_of]
         self._memory = frame.gpu.mean("mem_used_mib")
-        self._spins = (frame.gpu.mean("util_pct") >= 99) & (frame.gpu.mean("power_w") < 1.45 * hardware.spin_w)
+        self._spins = (frame.gpu.mean("util_pct") >= 99) & (frame.gpu.mean("power_w") < SPIN_BAND * hardware.spin_w)
 
     def kin(self, slots: Ints) -> Mask:
         """Which GPUs of one node may be ranks of one job."""

@@ -1,6 +1,5 @@
 """Keeps the list of jobs in step with who holds which GPU."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -75,13 +74,16 @@ class JobTable:
             if isinstance(wait_s := self._scheduler.get(job.name, {}).get("queue_wait_s"), int | float):
                 job.queue_wait_s = wait_s
 
-    def retire(self, time: float) -> Iterator[Job]:
+    def retire(self, time: float) -> list[Job]:
         """Removes the jobs that have held nothing for too long."""
-        for job in [job for job in self.jobs.values() if time - job.last_seen > RETURN_S]:
-            yield self.jobs.pop(job.name)
+        retired = [job for job in self.jobs.values() if time - job.last_seen > RETURN_S]
+        if retired:
             self._past = {name: past for name, past in self._past.items() if time - past.last_seen < _RESUBMISSION_S}
+        for job in retired:
+            del self.jobs[job.name]
             self._past[job.name] = _Ended(job.restarts, job.last_seen)
-            trim(self._past, _MOST_REMEMBERED)
+        trim(self._past, _MOST_REMEMBERED)
+        return retired
 
     def _assign(self, frame: Frame, allocation: Allocation) -> None:
         held: dict[str, list[int]] = {}

@@ -13,7 +13,7 @@ SM_ACTIVITY, POWER, UTILISATION = "SM activity", "power", "utilisation"
 
 SPIN_SM_PCT = 15.0  # a collective alone keeps about this share of SMs active
 _LEAST_TOP_SM_PCT = 30.0
-_SPIN_BAND = 1.45  # a spinning GPU draws up to this many times what its model is expected to
+SPIN_BAND = 1.45  # a spinning GPU draws up to this many times what its model is expected to
 _FLAT = 0.04
 _PLATEAU_SAMPLES = 8
 _FORGET_S = 3600
@@ -128,7 +128,7 @@ class Levels:
 
     def _find_spinners(self, signals: Signals, has_sm: bool) -> Mask:
         ceiling_w = min(
-            _SPIN_BAND * np.fmax(signals.spin_w, self._wait_w), 0.35 * signals.spin_w + 0.65 * signals.working_w
+            SPIN_BAND * np.fmax(signals.spin_w, self._wait_w), 0.35 * signals.spin_w + 0.65 * signals.working_w
         )
         spinners: Mask = signals.busy >= 0.9
         has_power = ceiling_w == ceiling_w and not np.isnan(signals.power_w).all()

@@ -1,13 +1,15 @@
 """A job keeps waiting for input."""
 
-import statistics
 from collections.abc import Iterator
+
+import numpy as np
 
 from synctop.analysis.job import Job, JobStep, Phase
 from synctop.analysis.losses import measured_slowdown
 from synctop.analysis.measure import SATURATED_CPU
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.wording import percent
+from synctop.arrays import mean
 from synctop.kinds import Severity
 
 _MOSTLY, _STILL = 0.7, 0.35
@@ -68,7 +70,7 @@ def _starved_share(steps: list[JobStep]) -> float:
 
 
 def _mean(values: Iterator[float]) -> float:
-    return statistics.fmean([value for value in values if value == value] or [float("nan")])
+    return mean(np.fromiter(values, float))
 
 
 def _finding(job: Job, steps: list[JobStep], cause: str, sign: str, advice: str, severity: Severity) -> Finding:
