@@ -1,10 +1,13 @@
-"""Words for people: names made safe to show, and counts and lists as prose."""
+"""Words for people: names made safe to show, and counts, shares and lists as prose."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 from re import split
+
+DASH = "-"  # stands for what is not known
 
 
 def printable(text: str) -> str:
@@ -42,3 +45,7 @@ def ranges(numbers: Sequence[int]) -> str:
     """For example "1-3,7"."""
     runs = [[n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])]
     return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+
+
+def percent(share: float | None) -> str:
+    return DASH if share is None or not math.isfinite(share) else f"{round(100 * float(share)):,}%"

@@ -5,6 +5,7 @@ import re
 import socket
 from typing import TYPE_CHECKING, Optional
 
+from synctop_agent.saved_text import decoded
 from synctop_agent.wire import DEFAULT_PORT
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def read_token(file: Optional[str]) -> Optional[str]:
                 data = opened.read(4096)
         except OSError as error:
             raise SetupError(f"{file}: {error.strerror}") from None
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+        text = decoded(data)
     if text is not None and not _TOKEN.match(text.strip()):
         raise SetupError(
             f"{file or TOKEN_VARIABLE} must hold one token of 16 to 256 ASCII characters with no space:"

@@ -3,10 +3,10 @@
 import numpy as np
 
 from synctop.arrays import Floats, widened
+from synctop.health import GPU_COLLECTORS, failures
 from synctop.stream import MISSING, Batch, Begin, Describe, Item, Kind
 from synctop.timeline.inventory import Inventory, Member, Registry
 
-_GPU_COLLECTORS = ("nvml", "amdgpu")
 _RECENT_S = 60
 _RECENT_TICKS = 5
 
@@ -78,9 +78,4 @@ class Coverage:
 def _trouble(node: Member) -> str | None:
     if (state := node.text("state")) in ("down", "stale"):
         return node.text("reason") or f"it is {state}"
-    collectors = node.attributes.get("collectors")
-    for status in [collectors.get(name) for name in _GPU_COLLECTORS] if isinstance(collectors, dict) else ():
-        match status:
-            case ["failed", reason]:
-                return str(reason)
-    return None
+    return next(iter(failures(node.attributes, GPU_COLLECTORS).values()), None)

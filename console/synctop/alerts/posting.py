@@ -18,6 +18,7 @@ from synctop.settings.alerts import Receiver
 from synctop.sources.options import HttpOptions
 from synctop.sources.scrapes.http import Credentials, Reply, cause_of
 from synctop.sources.scrapes.naming import is_loopback
+from synctop_agent.saved_text import decoded
 
 TIMEOUT_S = 10.0
 _ALERTS_PATH = "/api/v2/alerts"
@@ -69,8 +70,8 @@ class Endpoint:
 
 def _read_url(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(_LONGEST_URL + 1)
+        with path.open("rb") as file:
+            return decoded(file.read(4 * _LONGEST_URL))
     except OSError as error:
         raise UserError(f"url_file {path}: {error.strerror}") from None
 

@@ -1,8 +1,6 @@
 """What `mark` and `silence` do: they list what a `serve` remembers, and leave requests for it."""
 
-import getpass
 import time
-from contextlib import suppress
 from difflib import get_close_matches
 from typing import Literal, get_args
 
@@ -15,6 +13,7 @@ from synctop.kinds import IncidentKind
 from synctop.stream import MAX_NODES
 from synctop.text import printable
 from synctop.times import rfc3339
+from synctop.whoami import operator
 
 LONGEST_SILENCE_S = 90 * 86400
 _ENDED_SHOWN = 20
@@ -34,7 +33,7 @@ def mark(folder: Folder, key: str, as_what: Literal["ack", "useful", "false"]) -
         close = get_close_matches(key, keys, n=1)
         hint = f"did you mean {close[0]}?" if close else f"`synctop mark {folder.path}` lists them"
         raise UserError(f"no incident has the key {key!r}; {hint}")
-    return _submit(folder, Mark(key, as_what, time.time(), _operator()))
+    return _submit(folder, Mark(key, as_what, time.time(), safe_name(operator())))
 
 
 def silences(folder: Folder) -> list[Silence]:
@@ -58,7 +57,7 @@ def new_silence(nodes: str | None, job: str | None, kind: str | None, duration_s
     if "" in (hostlist, job):
         raise UserError("--node and --job cannot be empty")
     return Silence(
-        time.time() + duration_s, hostlist and printable(hostlist), job and safe_name(job), kind, _operator()
+        time.time() + duration_s, hostlist and printable(hostlist), job and safe_name(job), kind, safe_name(operator())
     )
 
 
@@ -76,12 +75,6 @@ def _submit(folder: Folder, request: Mark | Silence) -> bool:
     while path.exists() and time.monotonic() < deadline:
         time.sleep(0.05)
     return not path.exists()
-
-
-def _operator() -> str | None:
-    with suppress(OSError, KeyError):
-        return safe_name(getpass.getuser())
-    return None
 
 
 def _line(case: Case) -> str:

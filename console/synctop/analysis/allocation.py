@@ -8,6 +8,7 @@ import numpy as np
 from synctop.analysis.activity import Activity
 from synctop.analysis.frame import Frame
 from synctop.arrays import Floats, Ints, Mask, widened
+from synctop.stream import Attributes
 from synctop.timeline.inventory import Member
 
 _MOST_RESERVED_MIB = 1024  # an empty GPU may report its driver's reserve as used
@@ -26,9 +27,8 @@ class Owner:
 
 
 def owner_of(gpu: Member) -> Owner:
-    listed, allocation = gpu.attributes.get("processes"), gpu.attributes.get("allocation")
-    processes = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list | tuple) else []
-    largest = max(
+    processes, allocation = gpu.processes, gpu.attributes.get("allocation")
+    largest: Attributes = max(
         processes, key=lambda entry: size if isinstance(size := entry.get("mem_mib"), int | float) else 0, default={}
     )
     claims: list[Any] = [allocation if isinstance(allocation, dict) else {}, gpu.attributes, largest]
@@ -60,8 +60,8 @@ class Allocation:
         self._read_inventory(frame)
         count, gpu, node_of = len(self.owners), frame.gpu, frame.inventory.node_of_gpu
         procs, memory = np.fmax.reduce(gpu["procs"], 0), np.fmax.reduce(gpu["mem_used_mib"], 0)
-        reports = (activity.mean_busy >= 0) | (memory >= 0) | (gpu.mean("power_w") >= 0) | (gpu.mean("temp_c") >= -99)
-        self.reports = reports
+        readings = (activity.mean_busy, memory, gpu.mean("power_w"), gpu.mean("temp_c"))
+        self.reports = reports = ~np.logical_and.reduce(np.isnan(readings))
         self.just_seen = reports & ~widened(self.seen, count, False)
         self.seen = widened(self.seen, count, False) | reports
         self.watched = self.seen & ~self._gone[node_of] & ~self._gpu_gone

@@ -11,8 +11,8 @@ from synctop.analysis.hardware import Hardware
 from synctop.analysis.levels import SPIN_BAND
 from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
 from synctop.analysis.recent import Recent
-from synctop.analysis.rolling import trim
 from synctop.arrays import Floats, Groups, Ints, Mask, mean_along, ratio, widened
+from synctop.bounded import trim
 from synctop.text import natural_key
 
 RETURN_S = 120  # GPUs that are taken again this soon are the same job, restarting

@@ -10,8 +10,8 @@ from synctop.analysis.inference import RETURN_S, Inference
 from synctop.analysis.job import Job
 from synctop.analysis.ledger import Roster
 from synctop.analysis.restarts import Restarts
-from synctop.analysis.rolling import trim
 from synctop.arrays import Groups, Ints, Mask, median
+from synctop.bounded import trim
 from synctop.settings.thresholds import Thresholds
 from synctop.stream import Attributes
 

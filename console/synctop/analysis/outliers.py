@@ -9,8 +9,8 @@ from synctop.analysis.activity import IDLE_BELOW
 from synctop.analysis.job import Job, Phase
 from synctop.analysis.levels import POWER, SM_ACTIVITY
 from synctop.analysis.scene import Scene
-from synctop.analysis.wording import percent
 from synctop.arrays import Floats, Ints, Mask, highest, known, mean, mean_along, median, quantile, ratio
+from synctop.text import percent
 
 _MOSTLY = 0.8
 _SPINNING = 0.93

@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -54,11 +53,6 @@ def blended(average: Floats, values: Floats, weight: float) -> Floats:
     average = widened(average, len(values))
     moved = average + weight * (values - average)
     return np.where(moved == moved, moved, np.fmax(average, values))
-
-
-def trim(oldest_first: dict[Any, Any], most: int) -> None:
-    while len(oldest_first) > most:
-        del oldest_first[next(iter(oldest_first))]
 
 
 @dataclass(slots=True)

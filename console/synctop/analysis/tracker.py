@@ -10,8 +10,8 @@ from synctop.analysis.folding import explains, may_explain
 from synctop.analysis.job import Job, Phase
 from synctop.analysis.pauses import PROVISIONAL_S
 from synctop.analysis.results import Incident, IncidentChange
-from synctop.analysis.rolling import trim
 from synctop.analysis.scene import Finding, Scene
+from synctop.bounded import trim
 from synctop.kinds import SEVERITIES, IncidentKind
 
 _MOST_ENDED = 2000

@@ -5,8 +5,7 @@ from typing import Literal
 
 from synctop.analysis.results import Incident, JobSummary, Verdict
 from synctop.analysis.tally import WAITS, State, Tally
-from synctop.analysis.wording import percent
-from synctop.text import counted
+from synctop.text import counted, percent
 from synctop.timeline.inventory import Inventory
 
 _FIRST_LOOK_S = 60

@@ -44,7 +44,3 @@ def identity(gpu: Member) -> tuple[str, ...]:
         if (value := gpu.text(key))
     ]
     return (f"{gpu.label} is {', '.join(known)}",) if known else ()
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.0f}%"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from synctop.doctor.verdict import Member, Verdict, judge
+from synctop.health import health_of
 from synctop.hostlist import compress
 from synctop.stream import MISSING, Batch, Describe, Item, Seal
 from synctop.text import counted, natural_key, printable
@@ -70,7 +71,7 @@ class Survey:
         up = [host for host in hosts if host.get("state") in ("up", "stale")]
         if not hosts or any(host.get("state") == "connecting" for host in hosts):
             return False
-        if any(host.get("agent") and "nvml" not in (host.get("collectors") or {}) for host in up):
+        if any(host.get("agent") and "nvml" not in health_of(host) for host in up):
             return False  # the driver is still starting
         if elapsed_s < _EXPORTER_WAIT_S and any(map(_awaits_rates, self._nodes.values())):
             return False

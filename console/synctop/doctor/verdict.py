@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from synctop.doctor.needs import GPU_NEEDS, HOST_NEEDS, REMARKS, TOKENS
+from synctop.health import Health, health_of, why_no_gpus
 from synctop.stream import Entity, Kind
 from synctop.text import counted, listed, ranges
 
@@ -42,39 +43,33 @@ def judge(members: list[Member]) -> Verdict:
         why = host.get("out_of_service") or host.get("reason") or "no sample has come yet"
         return Verdict(f"{'not watched' if state == 'gone' else 'NOT REACHED'}: {why}")
     gpus = [member for member in members if member.entity.kind is Kind.GPU]
-    health = {name: tuple(value) for name, value in (host.get("collectors") or {}).items()}
+    health = health_of(host)
+    reasons = {name: each.reason for name, each in health.items() if each.reason}
     readable = [gpu for gpu in gpus if gpu.metrics]
     needs = [(need, readable) for need in GPU_NEEDS if readable] + [(need, members[:1]) for need in HOST_NEEDS]
     needs += [(TOKENS, members[:1])] if "tokens" in health or "tokens_per_s" in members[0].metrics else []
-    measured, gaps = [], [] if readable else [_no_gpus(host, health)]
+    measured, gaps = [], [] if readable else [_no_gpus(host)]
     for need, of in needs:
         lacking = [member for member in of if not any(map(member.shows, need.signs))]
         measured += [need.label] * (len(lacking) < len(of))
         if lacking:
             where = "" if len(lacking) == len(of) else f" on GPU {_numbers(lacking)}"
-            why = health.get(need.collector, ("", ""))[1] if host.get("agent") else ""
+            why = reasons.get(need.collector, "") if host.get("agent") else ""
             gaps.append(Gap(need.label + where, why, need.cost, need.mend if host.get("agent") else need.exporter_mend))
-    gaps += [
-        Gap(label, health[name][1], *rest) for name, (label, *rest) in REMARKS.items() if _has_reason(health, name)
-    ]
+    gaps += [Gap(label, reasons[name], *rest) for name, (label, *rest) in REMARKS.items() if name in reasons]
     notes = [note for note in _notes(members, health) if not any(gap.why and gap.why in note for gap in gaps)]
     return Verdict(_headline(host, gpus), tuple(measured), tuple(gaps), tuple(notes))
 
 
-def _has_reason(health: dict[str, tuple[str, ...]], name: str) -> bool:
-    return name in health and bool(health[name][1])
-
-
-def _no_gpus(host: dict[str, Any], health: dict[str, tuple[str, ...]]) -> Gap:
+def _no_gpus(host: dict[str, Any]) -> Gap:
     cost = "Nothing can be said of training on this node."
     if not host.get("agent"):
         return Gap("GPUs", "", cost, "Add a GPU exporter, such as dcgm-exporter, to the targets.")
-    reasons = [health[name] for name in ("nvml", "amdgpu") if _has_reason(health, name)]
-    why = "; ".join(reason for _, reason in [pair for pair in reasons if pair[0] == "failed"] or reasons)
+    why = "; ".join(why_no_gpus(host))
     return Gap("GPUs", why, cost, "If the node has GPUs, make nvidia-smi or amd-smi work there for this user.")
 
 
-def _notes(members: list[Member], health: dict[str, tuple[str, ...]]) -> Iterator[str]:
+def _notes(members: list[Member], health: dict[str, Health]) -> Iterator[str]:
     host = members[0].attributes
     if host.get("state") == "stale":
         yield f"its values are stale, and are left out: {host.get('reason')}"

@@ -9,9 +9,9 @@ import numpy as np
 
 from synctop.analysis.analyser import Analyser
 from synctop.analysis.results import Diagnosis, Incident, Step
-from synctop.analysis.rolling import trim
 from synctop.analysis.tally import State
 from synctop.arrays import Floats, Ints, widened, zero_filled
+from synctop.bounded import trim
 from synctop.history.marks import MARK_EVENTS, Marks
 from synctop.history.moments import Moment, Moments
 from synctop.history.spill import Spill

@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
+from synctop.health import failures
 from synctop.hostlist import compress
 from synctop.recording.inventory import Inventory
 from synctop.recording.recorder import Recorder
@@ -92,5 +93,5 @@ class Overseer:
 def _troubles(host: Attributes) -> Iterator[str]:
     if host.get("state") in ("down", "stale"):
         yield str(host.get("reason") or host["state"])
-    elif isinstance(collectors := host.get("collectors"), Mapping):
-        yield from (f"{name} failed: {reason}" for name, (status, reason) in collectors.items() if status == "failed")
+    else:
+        yield from (f"{name} failed: {reason}" for name, reason in failures(host).items())

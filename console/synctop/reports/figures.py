@@ -11,7 +11,6 @@ Figures = dict[str, float | None]
 
 CLOCK_READINGS = ("sm_clock_mhz", "clock_reasons")
 _HOUR_S = 3600
-_KWH_J = 3.6e6
 
 
 def kpis(account: Account, costs: Costs, metrics: Set[str]) -> Figures:
@@ -102,7 +101,7 @@ def _by_the_minute(sums: Floats) -> Figures:
 
 
 def _energy_cost(joules: float | None, costs: Costs) -> float | None:
-    return None if joules is None else _times(costs.kwh, joules * costs.pue / _KWH_J)
+    return None if joules is None else _times(costs.kwh, costs.site_kwh(joules))
 
 
 def cost(joules: float | None, gpu_s: float, costs: Costs) -> float | None:

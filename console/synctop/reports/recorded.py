@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Any
 
-from synctop.analysis.rolling import trim
+from synctop.bounded import trim
 from synctop.reports.scope import Span
 from synctop.stream import Event
 from synctop.times import rfc3339

@@ -1,6 +1,5 @@
 """Reads synctop.toml over the shipped defaults, and names what is wrong in it."""
 
-import codecs
 import os
 import tomllib
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from synctop.errors import UserError
 from synctop.settings.model import Settings
+from synctop_agent.saved_text import decoded
 
 MAX_CONFIG_BYTES = 1024 * 1024
 
@@ -50,8 +50,7 @@ def _read(path: Path) -> dict[str, Any]:
             data = file.read(MAX_CONFIG_BYTES + 1)
         if len(data) > MAX_CONFIG_BYTES:
             raise UserError(f"{path} is over 1 MiB, which is too large for a config file")
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(decoded(data, "strict").replace("\r\n", "\n").replace("\r", "\n"))
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     except UnicodeError as error:

@@ -41,6 +41,9 @@ class Costs(Section):
     kwh: Amount | None = None
     gpu_hour: Amount | None = None
 
+    def site_kwh(self, gpu_joules: float) -> float:
+        return gpu_joules * self.pue / 3.6e6
+
 
 class Goals(Section):
     effective_util: Share

@@ -1,16 +1,16 @@
-"""The physics advances a minute at a time, on arrays laid out as [second, node, gpu] or [second, node]."""
+"""The physics advances a minute at a time, on arrays laid out as [second, node, gpu] or [second, node].
+
+The large ones are float32, for speed.
+"""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from synctop.arrays import Floats
 from synctop.simulator.plan import Cause, Disturbance
 
 MINUTE_S = 60
-
-Floats = NDArray[np.floating[Any]]  # float32 in the large arrays, for speed
 
 
 def zeros(*shape: int) -> Floats:

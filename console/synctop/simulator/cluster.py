@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synctop.simulator.arrays import MINUTE_S, Conditions, Floats
+from synctop.arrays import Floats
+from synctop.simulator.arrays import MINUTE_S, Conditions
 from synctop.simulator.control import Change, Control
 from synctop.simulator.hardware import Clocks, Hardware
 from synctop.simulator.models import MODELS

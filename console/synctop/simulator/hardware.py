@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from synctop.arrays import Floats
 from synctop.simulator import thermal
-from synctop.simulator.arrays import MINUTE_S, Conditions, Floats, Wander, lagged, noise
+from synctop.simulator.arrays import MINUTE_S, Conditions, Wander, lagged, noise
 from synctop.simulator.models import GpuModel
 from synctop.simulator.plan import Cause
 

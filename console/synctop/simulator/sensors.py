@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from synctop.arrays import Floats
 from synctop.simulator import hardware
-from synctop.simulator.arrays import MINUTE_S, Floats, noise, zeros
+from synctop.simulator.arrays import MINUTE_S, noise, zeros
 from synctop.simulator.cluster import Minute
 from synctop.simulator.inventory import Inventory
 from synctop.simulator.models import MODELS

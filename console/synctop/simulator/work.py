@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from synctop.simulator.arrays import MINUTE_S, Conditions, Floats, Wander, noise, zeros
+from synctop.arrays import Floats
+from synctop.simulator.arrays import MINUTE_S, Conditions, Wander, noise, zeros
 from synctop.simulator.control import Spell
 from synctop.simulator.hardware import Clocks
 from synctop.simulator.models import GpuModel

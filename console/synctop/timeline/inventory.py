@@ -32,6 +32,11 @@ class Member:
         value = self.attributes.get(attribute)
         return float(value) if isinstance(value, int | float) else np.nan
 
+    @property
+    def processes(self) -> list[Attributes]:
+        listed = self.attributes.get("processes")
+        return [entry for entry in listed if isinstance(entry, Mapping)] if isinstance(listed, list | tuple) else []
+
     def changed(self, attributes: Attributes) -> "Member":
         merged = {**self.attributes, **attributes}
         return Member(self.node, self.name, self.node_slot, {k: v for k, v in merged.items() if v is not None})

@@ -2,12 +2,12 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len, get_character_cell_size
 
-from synctop.text import printable
+from synctop.text import DASH, printable
 from synctop.ui.theme import Ink, Look, Span
 
 Words = str | Span
@@ -171,6 +171,11 @@ class Box:
             cells = slice(self.x + x, self.x + x + len(glyphs))
             self.canvas.glyphs[self.y + y][cells] = glyphs
             self.canvas.inks[self.y + y][cells] = inks
+
+
+def labelled(facts: Mapping[str, str]) -> list[list[Words]]:
+    """Phrases for `flow`. A fact that is not known is left out."""
+    return [[(f"{name} ", Ink.FAINT), fact] for name, fact in facts.items() if fact not in ("", DASH)]
 
 
 def _within(value: int, most: int) -> int:

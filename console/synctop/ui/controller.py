@@ -1,7 +1,5 @@
 """What each command does. It knows no terminal: commands go in, and canvases come out."""
 
-import getpass
-import os
 import time
 from collections import deque
 from dataclasses import replace
@@ -22,6 +20,7 @@ from synctop.ui.scene import ZOOMS_S, Scene
 from synctop.ui.session import Session
 from synctop.ui.theme import Look
 from synctop.ui.views.frame import Status, draw_frame
+from synctop.whoami import operator
 
 _VIEW_OF = {"incident": "Incidents", "job": "Jobs", "node": "Nodes"}
 _FLASH_S = 6
@@ -353,12 +352,5 @@ class Controller:
         return round(1000 * (self.session.clock() if self.session.live else self.scene.time))
 
     def _mark(self, name: str, incident: Incident, done: str, **data: Any) -> None:
-        self.session.engine.post(Event(self._now_ms(), name, None, {"key": incident.key, "by": _user(), **data}))
+        self.session.engine.post(Event(self._now_ms(), name, None, {"key": incident.key, "by": operator(), **data}))
         self._say(f"{done}: {title(incident)}" + ("" if self.session.live else " (a replay never changes its file)"))
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return f"uid {os.getuid()}"

@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from synctop.bounded import trim
+
 T = TypeVar("T")
 _MOST_WAITING = 8
 _MOST_KEPT = 32
@@ -42,8 +44,7 @@ class Preparer:
             with self._lock:
                 self._results.pop(key, None)
                 self._results[key] = time, result
-                if len(self._results) > _MOST_KEPT:
-                    del self._results[next(iter(self._results))]
+                trim(self._results, _MOST_KEPT)
                 if job in self._waiting:
                     self._waiting.remove(job)
                 self.version += 1

@@ -3,10 +3,9 @@
 import math
 import time
 
+from synctop.text import DASH, percent
 from synctop.times import spoken
 from synctop_agent.metrics import METRICS
-
-DASH = "-"
 
 
 def is_known(value: float | None) -> bool:
@@ -23,10 +22,6 @@ def number(value: float | None, unit: str = "", places: int = 0) -> str:
 def amount(value: float | None, unit: str = "") -> str:
     """With a decimal place while it is small."""
     return number(value, unit, 1 if value is not None and 0 < abs(value) < 9.95 else 0)
-
-
-def percent(share: float | None) -> str:
-    return number(None if share is None else share * 100, "%")
 
 
 def score(value: float | None) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from synctop.analysis.job import Job
 from synctop.analysis.results import Interruption
 from synctop.analysis.scene import Finding, Scene
-from synctop.analysis.wording import percent
+from synctop.text import percent
 from synctop.times import spoken
 
 _CYCLES = (6, 2)  # the long span gives the steadier figure, and the short one the earlier warning

@@ -8,9 +8,9 @@ from synctop.analysis.job import Job, JobStep, Phase
 from synctop.analysis.losses import measured_slowdown
 from synctop.analysis.measure import SATURATED_CPU
 from synctop.analysis.scene import Finding, Scene
-from synctop.analysis.wording import percent
 from synctop.arrays import mean
 from synctop.kinds import Severity
+from synctop.text import percent
 
 _MOSTLY, _STILL = 0.7, 0.35
 _MOSTLY_WAITING = 0.5

@@ -10,8 +10,9 @@ from synctop.analysis.job import Job, Phase
 from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
 from synctop.analysis.pace import BIN_S
 from synctop.analysis.scene import Finding, Scene, Slowly, no_slots
-from synctop.analysis.wording import identity, name_gpus, percent
+from synctop.analysis.wording import identity, name_gpus
 from synctop.arrays import Floats, Mask, highest, mean, mean_along, ratio
+from synctop.text import percent
 from synctop.times import spoken
 
 _LEAST_LEAK = 0.004  # of a GPU's memory, in each third of the window

@@ -11,10 +11,9 @@ from synctop.analysis.frame import Table
 from synctop.analysis.losses import gpus_lost, measured_slowdown
 from synctop.analysis.rolling import Rolling
 from synctop.analysis.scene import Finding, Scene
-from synctop.analysis.wording import percent
 from synctop.arrays import Floats, Groups, Ints, Mask, highest, widened, zero_filled
 from synctop.kinds import Severity
-from synctop.text import counted
+from synctop.text import counted, percent
 from synctop.timeline.inventory import Inventory
 from synctop.times import spoken
 

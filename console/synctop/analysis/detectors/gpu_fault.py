@@ -10,6 +10,7 @@ from synctop.analysis.losses import gpus_lost
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.wording import identity, name_gpus
 from synctop.arrays import Floats, widened
+from synctop.health import failures
 from synctop.kinds import SEVERITIES, Severity
 from synctop.stream import Kind
 from synctop.text import counted
@@ -148,18 +149,12 @@ class GpuFault:
             self._missing_s >= max(scene.thresholds.gpu_fault.missing_s, 2 * frame.tick_s)
         ).tolist():
             if not inventory.nodes[inventory.node_of_gpu[slot]].attributes.get("partial"):
-                self._note(
-                    scene,
-                    slot,
-                    _VANISHED,
-                )
+                self._note(scene, slot, _VANISHED)
 
     def _note(self, scene: Scene, slot: int, sign: _Sign, error: str | None = None, count: int = 0) -> None:
         record = self._records.setdefault(slot, _Record(sign, scene.frame.start, scene.time, None, {}))
-        record.last, record.job = (
-            scene.time,
-            record.job or scene.table.of_gpu(slot) or scene.table.recent_holder(slot, scene.time),
-        )
+        record.last = scene.time
+        record.job = record.job or scene.table.of_gpu(slot) or scene.table.recent_holder(slot, scene.time)
         if SEVERITIES.index(sign.severity) > SEVERITIES.index(record.sign.severity) or sign is _LOST:
             record.sign = sign
         if error:
@@ -167,11 +162,7 @@ class GpuFault:
 
 
 def _driver_failure(node: Member) -> str | None:
-    collectors = node.attributes.get("collectors")
-    match collectors.get("nvml") if isinstance(collectors, dict) and node.text("state") == "up" else None:
-        case ["failed", reason]:
-            return str(reason)
-    return None
+    return failures(node.attributes).get("nvml") if node.text("state") == "up" else None
 
 
 def _standing_sign(gpu: Member) -> _Sign | None:

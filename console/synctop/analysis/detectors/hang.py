@@ -7,9 +7,9 @@ import numpy as np
 
 from synctop.analysis.job import Job
 from synctop.analysis.scene import Finding, Scene, no_slots
-from synctop.analysis.wording import identity, name_gpus, name_nodes, percent
+from synctop.analysis.wording import identity, name_gpus, name_nodes
 from synctop.arrays import Ints, mean, mean_along, median
-from synctop.text import counted
+from synctop.text import counted, percent
 from synctop.times import spoken
 
 _FLAT = 0.12

@@ -6,9 +6,9 @@ import numpy as np
 
 from synctop.analysis.levels import POWER, SM_ACTIVITY
 from synctop.analysis.scene import Finding, Scene, Slowly
-from synctop.analysis.wording import name_gpus, percent
+from synctop.analysis.wording import name_gpus
 from synctop.arrays import mean, mean_along, quantile
-from synctop.text import counted
+from synctop.text import counted, percent
 
 _WINDOW_S = 180
 

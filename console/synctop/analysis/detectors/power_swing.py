@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from synctop.analysis.rhythm import common_period
 from synctop.analysis.scene import Finding, Scene, Slowly
-from synctop.analysis.wording import percent
 from synctop.arrays import mean, mean_along, quantile
+from synctop.text import percent
 
 _LEAST_SWING_W = 3000  # less than this troubles no power supply, whatever its share
 _SHORTEST_S = 120

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from synctop.analysis.scene import Finding, Scene
-from synctop.analysis.wording import percent
+from synctop.text import percent
 from synctop.times import spoken
 
 

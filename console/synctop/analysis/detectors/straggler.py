@@ -12,9 +12,9 @@ from synctop.analysis.outliers import Leads, Outlier, by_clock, by_utilisation
 from synctop.analysis.recent import FEWEST_SAMPLES
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.throttling import HARDWARE_SLOWDOWN, POWER_BRAKE, SOFTWARE_POWER_CAP, THERMAL
-from synctop.analysis.wording import identity, name_gpus, name_nodes, percent
+from synctop.analysis.wording import identity, name_gpus, name_nodes
 from synctop.arrays import Ints, highest, mean, median
-from synctop.text import counted
+from synctop.text import counted, percent
 
 _NEAR_THROTTLING_C = 4
 _PRESSURE_PCT = 10

@@ -7,8 +7,8 @@ from synctop.reports.compare import OUTCOMES
 from synctop.reports.document import Data
 from synctop.reports.page import Block, Bullets, Page, Picture, Section, Table, Tile
 from synctop.reports.words.method import ANONYMIZED
-from synctop.reports.words.terms import DASH, TERMS, described, written
-from synctop.text import counted
+from synctop.reports.words.terms import TERMS, described, written
+from synctop.text import DASH, counted
 from synctop.times import spoken
 
 _SIDES = ("before", "after")

@@ -6,7 +6,8 @@ from synctop.reports.document import Data
 from synctop.reports.page import Block, Page, Paragraph, Picture, Section, Table
 from synctop.reports.words.findings import at_the_time, findings, headline, left_out, shares_of_allocated, tiles
 from synctop.reports.words.method import ANONYMIZED, method
-from synctop.reports.words.terms import DASH, STATES, TERMS, described, written
+from synctop.reports.words.terms import STATES, TERMS, described, written
+from synctop.text import DASH
 
 _MOST_ROWS = 20
 _HEALTH = """effective_util_pct reported_util_pct goal_met_pct availability_pct data_wait_pct checkpoint_overhead_pct

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from synctop.reports.document import Data
-from synctop.text import counted, listed
+from synctop.text import DASH, counted, listed
 from synctop.times import spoken
-
-DASH = "-"
 
 
 @dataclass(frozen=True, slots=True)

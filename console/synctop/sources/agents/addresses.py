@@ -1,6 +1,5 @@
 """Turns the TARGET words that name agents into one address a node."""
 
-import codecs
 import os
 import re
 import socket
@@ -12,6 +11,7 @@ from synctop.errors import UserError
 from synctop.hostlist import MAX_TEXT_LENGTH, expand
 from synctop.stream import MAX_NODES
 from synctop.text import without_secrets
+from synctop_agent.saved_text import decoded
 from synctop_agent.wire import DEFAULT_PORT
 
 # Names end up in commands, some of which a shell reads, so none may look like an option or hold a shell's characters.
@@ -107,8 +107,7 @@ def _read(path: str) -> str:
     except (OSError, ValueError) as error:
         raise UserError(f"@{path}: {getattr(error, 'strerror', error)}") from None
     # A comment may be in any encoding. A name with a replaced character is refused along with its line.
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", "replace")
+    return decoded(data)
 
 
 def _named_apart(addresses: list[Address]) -> list[Address]:

@@ -6,7 +6,6 @@ import os
 import socket
 import ssl
 from collections.abc import Collection
-from ipaddress import ip_address
 
 from synctop.errors import UserError
 from synctop.sources.agents.addresses import Address
@@ -14,6 +13,7 @@ from synctop.sources.agents.decoder import Decoder
 from synctop.sources.agents.link import Failure, Link, Turnstile, keep_connected
 from synctop.sources.builder import StreamBuilder
 from synctop.sources.options import HttpOptions, LiveOptions
+from synctop.sources.scrapes.naming import is_loopback
 from synctop.sources.tls import distrust_reason, trusting
 from synctop_agent.daemon.access import SetupError, read_token
 
@@ -43,7 +43,7 @@ class Dialler:
             async with asyncio.timeout(_CONNECT_S):
                 loop = asyncio.get_running_loop()
                 transport, _ = await loop.create_connection(lambda: link, address.host, address.port, ssl=tls)
-            transport.write(self._request(decoder, private=bool(tls) or _is_loopback(transport)))
+            transport.write(self._request(decoder, private=bool(tls) or _is_local(transport)))
             failure = await link.ended
         except (OSError, UnicodeError) as error:
             return _explain(error, address)
@@ -60,9 +60,9 @@ class Dialler:
         return json.dumps(request).encode() + b"\n"
 
 
-def _is_loopback(transport: asyncio.BaseTransport) -> bool:
+def _is_local(transport: asyncio.BaseTransport) -> bool:
     peer = transport.get_extra_info("peername")
-    return bool(peer) and ip_address(peer[0]).is_loopback
+    return bool(peer) and is_loopback(peer[0])
 
 
 def _explain(error: OSError | UnicodeError, address: Address) -> Failure:

@@ -21,6 +21,7 @@ from synctop.hostlist import expand
 from synctop.sources.options import HttpOptions
 from synctop.sources.tls import distrust_reason, trusting
 from synctop.stream import MAX_NODES
+from synctop_agent.saved_text import decoded
 
 _URL = re.compile(
     r"(?P<scheme>https?)://(?:(?P<login>[^/?#]*)@)?(?P<hosts>[^/?#@]+?)(?::(?P<port>[0-9]+))?(?P<rest>[/?][^#]*)?"
@@ -106,12 +107,12 @@ class Credentials:
 def _read_token(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            token = file.read(_LONGEST_TOKEN + 1).strip()
+            token = decoded(file.read(4 * _LONGEST_TOKEN)).strip()
     except OSError as error:
         raise UserError(f"--bearer-token-file {path}: {error.strerror}") from None
-    if len(token) > _LONGEST_TOKEN or not re.fullmatch(rb"[!-~]+", token):
+    if len(token) > _LONGEST_TOKEN or not re.fullmatch(r"[!-~]+", token):
         raise UserError(f"--bearer-token-file {path} must hold one token, on one line")
-    return token.decode()
+    return token
 
 
 class Client:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from synctop.bounded import trim
 from synctop.sources.slurm.queries import Job
 
 _RESUBMITTED_WITHIN_S = 3600
@@ -54,8 +55,7 @@ class JobLog:
         if job.state in _MISHAPS and job.nodes and not job.in_array and job.name not in _NAMED_BY_SLURM:
             self._mishaps.pop((job.user, job.name), None)
             self._mishaps[job.user, job.name] = job
-            if len(self._mishaps) > _MOST_REMEMBERED:
-                del self._mishaps[next(iter(self._mishaps))]
+            trim(self._mishaps, _MOST_REMEMBERED)
 
 
 def allocation(job: Job, names: bool) -> dict[str, Any]:

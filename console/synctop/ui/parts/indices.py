@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from synctop.analysis.tally import Tally
+from synctop.text import percent
 from synctop.ui import words
 from synctop.ui.canvas import Box
 from synctop.ui.parts.axis import Axis
@@ -49,7 +50,7 @@ def meaning(tally: Tally, key: str) -> str:
     if index.value is None:
         return f"{text} There is no evidence for it now."
     weakest = f" The weakest layer is {tally.weakest_layer}." * (key == "ci")
-    return f"{text} It is {index.value:.2f}, and covers {words.percent(index.coverage)} of the GPU time.{weakest}"
+    return f"{text} It is {index.value:.2f}, and covers {percent(index.coverage)} of the GPU time.{weakest}"
 
 
 def _draw_gauge(box: Box, scene: Scene, tally: Tally, key: str, selected: bool) -> None:
@@ -60,7 +61,7 @@ def _draw_gauge(box: Box, scene: Scene, tally: Tally, key: str, selected: bool) 
     if box.height > 1:
         note = f"{tally.weakest_layer}" if key == "ci" and worrying else key.upper()
         if index.value is not None and index.coverage < _FULL_COVERAGE:
-            note = f"of {words.percent(index.coverage)}"
+            note = f"of {percent(index.coverage)}"
         box.say(name, " ", value, (f" {note}", Ink.FAINT))
     else:
         box.left(11, 1).write(name)

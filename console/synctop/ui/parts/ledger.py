@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from synctop.analysis.tally import State, Tally
-from synctop.text import counted
-from synctop.ui import words
+from synctop.text import DASH, counted, percent
 from synctop.ui.canvas import Box, Words
 from synctop.ui.theme import Ink, Look, Span
 
@@ -41,7 +40,7 @@ def state_name(state: int) -> Span:
 
 def ledger_bar(look: Look, tally: Tally, width: int) -> list[Words]:
     if not tally.total_s > 0:
-        return [(words.DASH, Ink.FAINT)]
+        return [(DASH, Ink.FAINT)]
     states = _in_order(tally)
     ends = np.rint(np.cumsum([tally[state] for state in states]) / tally.total_s * width).astype(int)
     cells = np.diff(ends, prepend=0).tolist()
@@ -56,7 +55,7 @@ def draw_ledger(box: Box, tally: Tally, gpus: int, span: str) -> None:
     for state in _in_order(tally):
         sign, name = (_texture(look, state, "■"), SHARES[state].ink), SHARES[state].name
         if state < State.UNALLOCATED and (share := tally.of_allocated(state) or 0) >= _WORTH_NAMING:
-            phrases.append([sign, f" {name} {words.percent(share) if share >= 0.01 else '<1%'}"])
+            phrases.append([sign, f" {name} {percent(share) if share >= 0.01 else '<1%'}"])
         elif state >= State.UNALLOCATED and tally[state] and (count := round(tally[state] / tally.total_s * gpus)):
             phrases.append([sign, f" {name}: {counted(count, 'GPU')}"])
     legend = box.top()
@@ -69,7 +68,7 @@ def main_loss(tally: Tally) -> Words:
     """For example "sync wait 31%", of allocated time."""
     state = max(list(State)[State.DATA_WAIT : State.UNALLOCATED], key=tally.__getitem__)
     share = tally.of_allocated(state) or 0
-    return f"{SHARES[state].name} {words.percent(share)}" if share >= 0.01 else words.DASH
+    return f"{SHARES[state].name} {percent(share)}" if share >= 0.01 else DASH
 
 
 def _in_order(tally: Tally) -> list[State]:

@@ -1,12 +1,10 @@
-"""Nodes and GPUs in words. Their attributes come from outside, so none is taken to have the right type."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Nodes and GPUs in words."""
 
 import numpy as np
 
 from synctop.analysis.tally import State
-from synctop.text import listed
+from synctop.health import failures
+from synctop.text import DASH, listed, percent
 from synctop.timeline.inventory import Member
 from synctop.ui import words
 from synctop.ui.parts.ledger import SHARES
@@ -23,39 +21,25 @@ def condition(scene: Scene, node: int) -> Span:
     return word, _CONDITION_INKS.get(word, Ink.FAINT)
 
 
-def failed_collectors(node: Member) -> list[str]:
-    return [f"{name}: {reason or status}" for name, status, reason in collectors(node) if status == "failed"]
-
-
-def collectors(node: Member) -> list[tuple[str, str, str]]:
-    """Each one's name, status and reason."""
-    table = node.attributes.get("collectors")
-    entries = table.items() if isinstance(table, Mapping) else ()
-    return [
-        (str(name), str(entry[0]), str(entry[1] or ""))
-        for name, entry in entries
-        if isinstance(entry, list | tuple) and len(entry) >= 2
-    ]
-
-
 def trouble(node: Member) -> str:
     """Why a node tells nothing, or less than it should."""
-    reasons = (node.text("out_of_service"), node.text("reason"), *failed_collectors(node), node.text("partial"))
+    failed = (f"{name}: {reason}" for name, reason in failures(node.attributes).items())
+    reasons = (node.text("out_of_service"), node.text("reason"), *failed, node.text("partial"))
     return "; ".join(filter(None, reasons))
 
 
-def processes(gpu: Member) -> list[Mapping[str, Any]]:
-    found = gpu.attributes.get("processes")
-    return [process for process in found if isinstance(process, Mapping)] if isinstance(found, list | tuple) else []
+def job_name(scene: Scene, index: int) -> str:
+    job = scene.job_at(index)
+    return job.job if job else DASH
 
 
 def process_names(gpu: Member) -> str:
-    return listed(_distinct(gpu, "name"), 2) or words.DASH
+    return listed(_distinct(gpu, "name"), 2) or DASH
 
 
 def owner(scene: Scene, slot: int) -> str:
     gpu, job = scene.inventory.gpus[slot], scene.job_at(scene.gpu_job[slot])
-    return listed(_distinct(gpu, "user"), 2) or (job and job.user) or gpu.text("user") or words.DASH
+    return listed(_distinct(gpu, "user"), 2) or (job and job.user) or gpu.text("user") or DASH
 
 
 def free_memory(scene: Scene, slot: int) -> str:
@@ -67,13 +51,13 @@ def free_memory(scene: Scene, slot: int) -> str:
 
 def idle_time(scene: Scene, slot: int) -> str:
     idle_s = scene.diagnosis.gpu_idle_s[slot] if scene.diagnosis else np.nan
-    return words.duration(idle_s) if idle_s >= 2 * scene.step_s else words.DASH
+    return words.duration(idle_s) if idle_s >= 2 * scene.step_s else DASH
 
 
 def clock_reasons(scene: Scene, slot: int) -> str:
     mask = scene.gpu_reading("clock_reasons")[slot]
     if mask != mask:
-        return words.DASH
+        return DASH
     return ", ".join(reason for bit, reason in CLOCK_REASONS.items() if int(mask) & bit) or "none"
 
 
@@ -88,7 +72,7 @@ def meaning(scene: Scene, ref: Ref) -> str:
     else:
         return ""
     if job and work == work:
-        text += f" It runs job {job.job}, and did useful work for {words.percent(work)} of the last minute,"
+        text += f" It runs job {job.job}, and did useful work for {percent(work)} of the last minute,"
         text += f" as measured by {job.basis}."
     if incident := scene.blamed.get(ref.name):
         text += f" {incident.summary}."
@@ -96,4 +80,4 @@ def meaning(scene: Scene, ref: Ref) -> str:
 
 
 def _distinct(gpu: Member, field: str) -> list[str]:
-    return list(dict.fromkeys(str(process[field]) for process in processes(gpu) if process.get(field)))
+    return list(dict.fromkeys(str(process[field]) for process in gpu.processes if process.get(field)))

@@ -7,6 +7,7 @@ import numpy as np
 from synctop.analysis.tally import State
 from synctop.arrays import Floats
 from synctop.history.track import Series
+from synctop.text import DASH, percent
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
 from synctop.ui.parts import members
@@ -86,10 +87,10 @@ def _draw_row(box: Box, axis: Axis, row: Row, work: Floats, util: Floats, alloca
 def _draw_facts(box: Box, scene: Scene, rows: Sequence[Row], height: int) -> None:
     """Takes columns off the right, with their titles beside the time axis. One with nothing in it is left out."""
     work = scene.allocated_work if scene.by_gpu else scene.node_work
-    columns = {"work": [words.percent(float(work[row.slot])) for row in rows]}
+    columns = {"work": [percent(float(work[row.slot])) for row in rows]}
     for title, fact in _GPU_FACTS.items() if scene.by_gpu else ():
         texts = [fact(scene, row.slot) for row in rows]
-        if set(texts) != {words.DASH}:
+        if set(texts) != {DASH}:
             columns[title] = texts
     for title, texts in reversed(columns.items()):
         width = max(len(title), min(max(map(box.measure, texts), default=0), _LONGEST_FACT, box.width // 8))

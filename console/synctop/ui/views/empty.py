@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 
+from synctop.health import why_no_gpus
 from synctop.hostlist import compress
 from synctop.text import counted
 from synctop.ui import words
 from synctop.ui.canvas import Box
-from synctop.ui.parts.members import collectors, trouble
+from synctop.ui.parts.members import trouble
 from synctop.ui.place import Page
 from synctop.ui.scene import Scene
 from synctop.ui.theme import LEVELS, Ink
@@ -86,8 +87,7 @@ def _draw_unreached(box: Box, scene: Scene) -> None:
 def _draw_no_gpu(box: Box, scene: Scene, view: str) -> None:
     slot = next((slot for slot in scene.nodes.tolist() if scene.conditions[slot] == "up"), int(scene.nodes[0]))
     node = scene.inventory.nodes[slot]
-    drivers = [(status, reason) for name, status, reason in collectors(node) if name in ("nvml", "amdgpu") and reason]
-    why = "; ".join(reason for _, reason in sorted(drivers, key=lambda driver: driver[0] != "failed")[:1])
+    why = next(iter(why_no_gpus(node.attributes)), "")
     place = node.node if len(scene.nodes) == 1 else f"any of {counted(len(scene.nodes), 'node')}"
     title = f"No GPU on {place}" + f": {why}" * bool(why)
     advice = "Try synctop watch 'gpu[001-064]' for a cluster, synctop demo for a tour, or synctop doctor."

@@ -8,7 +8,7 @@ from synctop.analysis import rhythm
 from synctop.analysis.tally import Sum, Tally
 from synctop.arrays import Floats, Groups, Ints, highest, known, mean_along, optional, quantile
 from synctop.history.track import Series
-from synctop.text import natural_key
+from synctop.text import natural_key, percent
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
 from synctop.ui.parts.charts import Lane, draw_lanes, lane_axis
@@ -18,7 +18,6 @@ from synctop.ui.scene import Scene
 from synctop.ui.theme import Ink
 from synctop.ui.views.empty import explain
 
-_J_PER_KWH = 3.6e6
 _LONGEST_LAG_S = 120
 _WORTH_A_SWING = 0.05
 _HOT_C = 5
@@ -74,8 +73,8 @@ def _draw_bill(box: Box, scene: Scene) -> None:
         box.say(("No power readings, so no energy can be counted.", Ink.FAINT))
         return
     seconds = tally.total_s / scene.inventory.gpus_by_node.sizes[scene.nodes].sum()
-    used = tally[Sum.ENERGY_J] / _J_PER_KWH * costs.pue
-    wasted = max(used - tally[Sum.PRODUCTIVE_ENERGY_J] / _J_PER_KWH * costs.pue, 0)
+    used = costs.site_kwh(tally[Sum.ENERGY_J])
+    wasted = max(used - costs.site_kwh(tally[Sum.PRODUCTIVE_ENERGY_J]), 0)
 
     def priced(kwh: float) -> str:
         money = f" ({words.number(kwh * costs.kwh, costs.currency, 2)})" if costs.kwh is not None else ""
@@ -88,7 +87,7 @@ def _draw_bill(box: Box, scene: Scene) -> None:
             ["wasted ", (priced(wasted * times), Ink.WARNING)],
         ]
         if times == 1:
-            phrases.append([f"{words.percent(wasted / used)} of it"])
+            phrases.append([f"{percent(wasted / used)} of it"])
         elif costs.kwh is None:
             phrases.append([("set costs.kwh to see money", Ink.FAINT)])
         box.flow(phrases, gap=2)
@@ -174,7 +173,7 @@ def _columns(kind: str) -> list[Column[_Site]]:
     return [
         column(words.capitalised(kind), name, lambda s: natural_key(s.ref.name), align="left"),
         column("GPU power", lambda s: words.reading("power_w", s.power_w), lambda s: largest_first(s.power_w)),
-        column("Working", lambda s: words.percent(s.work)),
+        column("Working", lambda s: percent(s.work)),
         column("Hottest GPU", lambda s: words.reading("temp_c", s.hottest_c), lambda s: largest_first(s.hottest_c)),
         column("Over usual", excess, lambda s: largest_first(s.excess_c)),
     ]

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from synctop.kinds import SEVERITIES
-from synctop.text import counted
+from synctop.text import counted, percent
 from synctop.ui import words
 from synctop.ui.canvas import Box, Canvas, Words
 from synctop.ui.keys import VIEWS, hint
@@ -160,7 +160,7 @@ def _draw_timeline(line: Box, scene: Scene, playhead: Playhead) -> None:
     state = f"{'▶' if moving else '‖'} {playhead.speed:g}x"
     line.left(7, 1).write((state, Ink.KEY))
     if session.analysing:
-        line.right(14, 1).write((f"analysing {words.percent(session.engine.source.progress)}", Ink.WARNING))
+        line.right(14, 1).write((f"analysing {percent(session.engine.source.progress)}", Ink.WARNING))
     if span is None:
         return
     start, end = span

@@ -7,9 +7,9 @@ import numpy as np
 
 from synctop.analysis.results import Incident
 from synctop.arrays import Ints
-from synctop.text import counted
+from synctop.text import DASH, counted
 from synctop.ui import words
-from synctop.ui.canvas import Box, Words
+from synctop.ui.canvas import Box, Words, labelled
 from synctop.ui.keys import hint
 from synctop.ui.parts.incidents import kind_name, lasted_s, meaning, racks, standing, title, where
 from synctop.ui.parts.peers import HOST_NAMES, draw_against_peers
@@ -27,9 +27,9 @@ _SIDE_BY_SIDE = 130
 
 def draw(box: Box, scene: Scene, page: Page) -> None:
     listed = scene.open_incidents + scene.past_incidents
-    if not page.place.subject:
+    if not (subject := page.place.subject):
         _draw_only_recorded(box, scene)
-    if subject := page.place.subject:
+    if subject:
         page.incident = next((incident for incident in listed if Ref.of(incident) == subject), None)
         if page.incident is None:
             explain(box, "This incident had not been raised at this moment", "n goes on to the next incident.")
@@ -91,13 +91,13 @@ def _columns(scene: Scene) -> list[Column[Incident]]:
     return [
         text("  Incident", what, lambda i: i.kind),
         text("Where", where, where, most=22),
-        text("Job", lambda i: i.job or words.DASH, rank=2, most=14),
-        text("Owner", lambda i: i.user or words.DASH, rank=4, most=12),
+        text("Job", lambda i: i.job or DASH, rank=2, most=14),
+        text("Owner", lambda i: i.user or DASH, rank=4, most=12),
         column("Began", lambda i: words.clock(i.began), lambda i: -i.began, rank=1),
         column("Lasted", lambda i: words.duration(lasted_s(scene, i)), rank=1),
         column("Lost", lambda i: words.amount(i.lost_gpu_hours, "GPU-h"), lambda i: -i.lost_gpu_hours),
         text("State", state, most=34),
-        text("Cause", lambda i: i.cause or words.DASH, rank=3),
+        text("Cause", lambda i: i.cause or DASH, rank=3),
         text("Summary", lambda i: i.summary, rank=5, most=60),
     ]
 
@@ -127,14 +127,14 @@ def _facts(scene: Scene, incident: Incident) -> list[list[Words]]:
     facts = {
         "began": words.clock(incident.began),
         "raised": words.clock(incident.raised),
-        "ended": incident.ended and words.clock(incident.ended),
+        "ended": "" if incident.ended is None else words.clock(incident.ended),
         "lost": words.amount(incident.lost_gpu_hours, "GPU-h"),
-        "losing": incident.ended is None and incident.losing_gpus and words.amount(incident.losing_gpus, "GPUs"),
-        "job": incident.job,
-        "owner": incident.user,
-        "in": racks(scene, incident) or None,
+        "losing": words.amount(incident.losing_gpus, "GPUs") if incident.ended is None and incident.losing_gpus else "",
+        "job": incident.job or "",
+        "owner": incident.user or "",
+        "in": racks(scene, incident),
     }
-    return [[(f"{name} ", Ink.FAINT), fact] for name, fact in facts.items() if isinstance(fact, str)]
+    return labelled(facts)
 
 
 def _remarks(scene: Scene, incident: Incident) -> list[str]:

@@ -8,9 +8,9 @@ import numpy as np
 from synctop.analysis.results import JobSummary
 from synctop.arrays import Floats, known, mean_along
 from synctop.hostlist import compress
-from synctop.text import counted, natural_key
+from synctop.text import DASH, counted, natural_key, percent
 from synctop.ui import words
-from synctop.ui.canvas import Box, Words
+from synctop.ui.canvas import Box, Words, labelled
 from synctop.ui.parts import incidents
 from synctop.ui.parts.axis import Axis
 from synctop.ui.parts.charts import Lane, beside_labels, draw_lanes, lane_axis
@@ -51,19 +51,19 @@ def _columns(scene: Scene, look: Look) -> list[Column[JobSummary]]:
     text = partial(column, align="left")
     return [
         text("  Job", lambda j: [marks.get(j.job, " "), f" {j.job}"], lambda j: natural_key(j.job), most=28),
-        text("Owner", lambda j: j.user or words.DASH, lambda j: j.user or "", most=12),
+        text("Owner", lambda j: j.user or DASH, lambda j: j.user or "", most=12),
         column("GPUs", lambda j: f"{len(j.gpu_slots):,}", lambda j: -len(j.gpu_slots)),
         column("Nodes", lambda j: f"{len(j.node_slots):,}", rank=6),
         text("State", lambda j: (j.phase, _PHASE_INKS.get(j.phase, Ink.TEXT)), rank=2),
-        column("Busy", lambda j: words.percent(j.now.reported_util), rank=1),
-        column("Working", lambda j: words.percent(j.now.effective_util), lambda j: j.now.effective_util or 0),
+        column("Busy", lambda j: percent(j.now.reported_util), rank=1),
+        column("Working", lambda j: percent(j.now.effective_util), lambda j: j.now.effective_util or 0),
         column("Losing", lambda j: words.amount(losing_gpus(j), "GPUs"), lambda j: largest_first(losing_gpus(j))),
         text("Mostly to", lambda j: main_loss(j.now), rank=1),
-        column("Pace", lambda j: words.percent(j.pace), rank=5),
+        column("Pace", lambda j: percent(j.pace), rank=5),
         column("Saves every", lambda j: words.duration(j.checkpoint_period_s), rank=4),
         column("Restarts", lambda j: str(j.restarts), lambda j: -j.restarts, rank=4),
-        column("Mem free", lambda j: words.percent(j.memory_headroom), rank=7),
-        text("Profile", lambda j: j.profile or words.DASH, rank=8),
+        column("Mem free", lambda j: percent(j.memory_headroom), rank=7),
+        text("Profile", lambda j: j.profile or DASH, rank=8),
         text("Time spent", lambda j: ledger_bar(look, j.now, 24), rank=3, chart=True),
     ]
 
@@ -71,8 +71,8 @@ def _columns(scene: Scene, look: Look) -> list[Column[JobSummary]]:
 def _meaning(job: JobSummary) -> str:
     inferred = " No scheduler named it: it was inferred from its processes or its rhythm." * job.inferred
     return (
-        f"Job {job.job} reports {words.percent(job.now.reported_util)} busy, and really works"
-        f" {words.percent(job.now.effective_util)} of the time, as measured by {job.basis}. Losing is the rest,"
+        f"Job {job.job} reports {percent(job.now.reported_util)} busy, and really works"
+        f" {percent(job.now.effective_util)} of the time, as measured by {job.basis}. Losing is the rest,"
         f" counted in whole GPUs. Pace is its fabric traffic against its own best. Above the lanes, C is a"
         f" checkpoint, R a restart and S a start.{inferred}"
     )
@@ -110,15 +110,15 @@ def _facts(job: JobSummary) -> list[list[Words]]:
         f"{saves} every": words.duration(job.checkpoint_period_s),
         "a save takes": words.duration(job.checkpoint_cost_s),
         "a step takes": words.amount(job.step_period_s, "s"),
-        "pace": words.percent(job.pace),
-        "pace varies by": words.percent(job.pace_cv),
-        "restarts": str(job.restarts or words.DASH),
+        "pace": percent(job.pace),
+        "pace varies by": percent(job.pace_cv),
+        "restarts": str(job.restarts or DASH),
         "recovers in": words.duration(job.recovery_s),
-        "unused GPUs": str(job.unused_gpus or words.DASH),
+        "unused GPUs": str(job.unused_gpus or DASH),
         "queued for": words.duration(job.queue_wait_s),
         "measured by": job.basis,
     }
-    return [[(f"{name} ", Ink.FAINT), fact] for name, fact in facts.items() if fact != words.DASH]
+    return labelled(facts)
 
 
 def _draw_marks(line: Box, axis: Axis, job: JobSummary) -> None:

@@ -5,10 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from synctop.health import health_of
 from synctop.stream import Attributes
+from synctop.text import percent
 from synctop.timeline.inventory import Member
 from synctop.ui import words
-from synctop.ui.canvas import Box, Words
+from synctop.ui.canvas import Box, Words, labelled
 from synctop.ui.keys import hint
 from synctop.ui.parts import members
 from synctop.ui.parts.incidents import mark_of
@@ -86,14 +88,10 @@ def _columns(scene: Scene) -> list[Column[int]]:
         fault = gpus[slot].text("fault")
         return (fault.replace("_", " "), Ink.CRITICAL) if fault else state_name(scene.gpu_state[slot])
 
-    def job(slot: int) -> str:
-        found = scene.job_at(scene.gpu_job[slot])
-        return found.job if found else words.DASH
-
     return [
         text("GPU", lambda g: [mark_of(scene, gpus[g].label), f" {gpus[g].name}"]),
         text("State", state),
-        Column("Work", lambda g: words.percent(float(scene.allocated_work[g]))),
+        Column("Work", lambda g: percent(float(scene.allocated_work[g]))),
         figure("Busy", "util_pct", 1),
         figure("SM", "sm_active_pct", 5),
         figure("Power", "power_w", 1),
@@ -103,7 +101,7 @@ def _columns(scene: Scene) -> list[Column[int]]:
         figure("Fan", "fan_pct", 7),
         Column("Memory", lambda g: _memory(scene, g), rank=1),
         text("Owner", lambda g: members.owner(scene, g), rank=2, most=12),
-        text("Job", job, rank=4, most=14),
+        text("Job", lambda g: members.job_name(scene, int(scene.gpu_job[g])), rank=4, most=14),
         text("Process", lambda g: members.process_names(gpus[g]), rank=6, most=20),
         text("Clock held by", lambda g: members.clock_reasons(scene, g), rank=3, most=44),
     ]
@@ -122,7 +120,7 @@ def _draw_details(box: Box, scene: Scene, slot: int, roomy: bool) -> None:
     gpu = scene.inventory.gpus[slot]
     identity = [[(name + text, Ink.FAINT)] for key, name in _IDENTITY.items() if (text := gpu.text(key))]
     health = [*_errors(scene, slot), *_link_and_clock(scene, slot)]
-    holders = [*map(_process, members.processes(gpu)), *_slices(scene, gpu)]
+    holders = [*map(_process, gpu.processes), *_slices(scene, gpu)]
     if not (identity or health or holders):
         return
     box.heading(f"GPU {gpu.name}", *identity[:1])
@@ -157,15 +155,15 @@ def _counted_errors(scene: Scene, slot: int) -> list[str]:
 
 
 def _link_and_clock(scene: Scene, slot: int) -> list[list[Words]]:
-    gpu = scene.inventory.gpus[slot]
-    facts = {"clock held by": members.clock_reasons(scene, slot)}
+    gpu, held_by = scene.inventory.gpus[slot], members.clock_reasons(scene, slot)
+    facts = {"clock held by": "" if held_by == "none" else held_by}
     facts["limit"] = words.reading("power_limit_w", float(scene.gpu_reading("power_limit_w")[slot]))
     generation, width = (float(scene.gpu_reading(name)[slot]) for name in ("pcie_gen", "pcie_width"))
     if width == width:
         most = gpu.number("pcie_width_max")
         facts["PCIe"] = f"gen {words.number(generation)} x{width:.0f}" + f" of x{most:.0f}" * (most > width)
     facts |= {words.label(name): words.reading(name, float(scene.gpu_reading(name)[slot])) for name in _MORE_READINGS}
-    return [[(f"{name} ", Ink.FAINT), fact] for name, fact in facts.items() if fact not in (words.DASH, "none")]
+    return labelled(facts)
 
 
 def _process(process: Attributes) -> list[Words]:
@@ -204,7 +202,7 @@ def _ports(scene: Scene, node: int) -> list[list[Words]]:
 def _collectors(node: Member) -> list[list[Words]]:
     return [
         [(f"{name} ", Ink.FAINT), (status, Ink.WARNING if status == "failed" else Ink.TEXT)]
-        for name, status, _ in members.collectors(node)
+        for name, (status, _) in health_of(node.attributes).items()
     ]
 
 

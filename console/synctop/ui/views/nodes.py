@@ -4,8 +4,9 @@ from collections import Counter
 from functools import partial
 
 from synctop.arrays import Floats
+from synctop.health import health_of
 from synctop.kinds import SEVERITIES
-from synctop.text import counted, natural_key
+from synctop.text import DASH, counted, natural_key, percent
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
 from synctop.ui.parts import members
@@ -60,8 +61,7 @@ def _columns(scene: Scene) -> list[Column[int]]:
         )
 
     def job(slot: int) -> str:
-        found = scene.job_at(scene.node_job[slot])
-        return found.job if found else words.DASH
+        return members.job_name(scene, scene.node_job[slot])
 
     def by_name(slot: int) -> object:
         return natural_key(nodes[slot].node)
@@ -70,11 +70,11 @@ def _columns(scene: Scene) -> list[Column[int]]:
     return [
         text("  Node", lambda n: [mark_of(scene, nodes[n].node), f" {nodes[n].node}"], by_name, most=26),
         text("State", lambda n: members.condition(scene, n)),
-        text("Rack", lambda n: nodes[n].text("rack") or words.DASH, rank=6, most=12),
+        text("Rack", lambda n: nodes[n].text("rack") or DASH, rank=6, most=12),
         text("Job", job, lambda n: natural_key(job(n)), rank=2, most=14),
         Column("GPUs", lambda n: str(by_node.sizes[n]), rank=4),
         figure("Busy", "util_pct", by_node.mean(scene.gpu_reading("util_pct")), 2),
-        Column("Working", lambda n: words.percent(float(work[n])), lambda n: largest_first(-work[n]), rank=1),
+        Column("Working", lambda n: percent(float(work[n])), lambda n: largest_first(-work[n]), rank=1),
         figure("Power", "power_w", by_node.sum(scene.gpu_reading("power_w")), 2),
         figure("Hottest", "temp_c", by_node.max(scene.gpu_reading("temp_c")), 2),
         *(figure(title, metric, scene.host_reading(metric), rank) for title, metric, rank in _READINGS),
@@ -89,5 +89,5 @@ def _health(scene: Scene, slot: int) -> Words:
         return why, Ink.WAIT
     if incident := scene.blamed.get(node.node):
         return kind_name(incident).lower()
-    working = sum(status == "ok" for _, status, _ in members.collectors(node))
-    return (f"{counted(working, 'collector')} ok" if working else words.DASH), Ink.FAINT
+    working = sum(status == "ok" for status, _ in health_of(node.attributes).values())
+    return (f"{counted(working, 'collector')} ok" if working else DASH), Ink.FAINT

@@ -4,7 +4,7 @@ import numpy as np
 
 from synctop.analysis.results import Diagnosis, Incident
 from synctop.arrays import known
-from synctop.text import counted
+from synctop.text import counted, percent
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
 from synctop.ui.keys import hint
@@ -115,8 +115,8 @@ def _draw_figures(box: Box, scene: Scene, diagnosis: Diagnosis) -> None:
     misleading = reported is not None and real is not None and reported - real > _WORRYING_GAP
     power = known(scene.gpu_reading("power_w"))
     figures: list[list[Words]] = [
-        ["Reported busy ", (words.percent(reported), Ink.STRONG)],
-        ["Really working ", (words.percent(real), Ink.WARNING if misleading else Ink.STRONG)],
+        ["Reported busy ", (percent(reported), Ink.STRONG)],
+        ["Really working ", (percent(real), Ink.WARNING if misleading else Ink.STRONG)],
         ["Losing ", (words.amount(diagnosis.losing_gpus), Ink.STRONG), " GPU-h an hour"],
         [(words.reading("power_w", float(power.sum()) if power.size else np.nan), Ink.STRONG)],
     ]
@@ -172,6 +172,6 @@ def _draw_advice(box: Box, scene: Scene, after_incidents: bool) -> None:
         box.top().write((f"{'GPUs':>5}  {'working':>7}  {'losing':>10}", Ink.FAINT), align="right")
         for job in scene.jobs[: box.height]:
             line, real, losing = box.top(), job.now.effective_util, words.amount(losing_gpus(job), "GPUs")
-            figures = f"{len(job.gpu_slots):>5,}  {words.percent(real):>7}  {losing:>10}"
+            figures = f"{len(job.gpu_slots):>5,}  {percent(real):>7}  {losing:>10}"
             line.right(len(figures), 1).write(figures)
             line.write(job.job, (f" {job.user or ''}", Ink.FAINT))

@@ -10,7 +10,7 @@ import numpy as np
 
 from synctop.analysis.tally import WAITS, State, Tally
 from synctop.arrays import Ints
-from synctop.text import natural_key
+from synctop.text import natural_key, percent
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
 from synctop.ui.parts import incidents, members
@@ -130,7 +130,7 @@ def _readout(scene: Scene, name: str) -> list[list[Words]]:
     slot = scene.node_slots[name]
     phrases: list[list[Words]] = [[(name, Ink.STRONG)], [members.condition(scene, slot)]]
     if job := scene.job_at(scene.node_job[slot]):
-        phrases += [[f"job {job.job}"], [f"working {words.percent(float(scene.node_work[slot]))}"]]
+        phrases += [[f"job {job.job}"], [f"working {percent(float(scene.node_work[slot]))}"]]
     if incident := scene.blamed.get(name):
         phrases.append([mark_of(scene, name), f" {incidents.title(incident)}"])
     return phrases
@@ -233,7 +233,7 @@ def _draw_large(box: Box, scene: Scene, cell: _Cell) -> None:
     """With room to spare, a GPU gets its number and its work, and its state in words."""
     ((glyph, ink), slot), caption = cell, box.bottom()
     if slot is not None:
-        work = words.percent(float(scene.allocated_work[slot]))
+        work = percent(float(scene.allocated_work[slot]))
         caption.write((scene.inventory.gpus[slot].name, Ink.FAINT), f" {work}")
     if word := _WORDS.get(glyph):
         box.bottom().write((word[: box.width].center(box.width), ink))
