@@ -21,12 +21,12 @@ def ratio(top: Floats, bottom: Floats | Ints) -> Floats:
 
 
 def mean_along(values: Floats, axis: int = 0) -> Floats:
-    total: Floats = np.add.reduce(values, axis)
-    if values.shape[axis] and not np.isnan(total).any():
-        total /= values.shape[axis]
-        return total
-    known = values == values
-    return ratio(np.add.reduce(np.where(known, values, 0), axis), np.add.reduce(known, axis))
+    sums: Floats = np.add.reduce(values, axis)
+    if values.shape[axis] and not np.isnan(sums).any():
+        sums /= values.shape[axis]
+        return sums
+    present = values == values
+    return ratio(np.add.reduce(np.where(present, values, 0), axis), np.add.reduce(present, axis))
 
 
 def known(values: Floats) -> Floats:
@@ -38,6 +38,12 @@ def known(values: Floats) -> Floats:
 def mean(values: Floats) -> float:
     present = known(values)
     return float(np.add.reduce(present)) / present.size if present.size else np.nan
+
+
+def total(values: Floats) -> float:
+    """NaN if nothing is known."""
+    present = known(values)
+    return float(present.sum()) if present.size else np.nan
 
 
 def highest(values: Floats) -> float:
@@ -98,8 +104,8 @@ class Groups:
     def sum(self, values: Floats) -> Floats:
         """NaN for a group in which nothing is known."""
         present = values == values
-        total = self._reduce(np.add, np.where(present, values, 0))
-        return np.where(self._reduce(np.add, present.astype(values.dtype)) > 0, total, np.nan)
+        sums = self._reduce(np.add, np.where(present, values, 0))
+        return np.where(self._reduce(np.add, present.astype(values.dtype)) > 0, sums, np.nan)
 
     def mean(self, values: Floats) -> Floats:
         present = values == values

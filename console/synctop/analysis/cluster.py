@@ -19,7 +19,7 @@ from synctop.analysis.scene import Scene, no_slots
 from synctop.analysis.tally import Sum
 from synctop.analysis.throttling import Throttling
 from synctop.analysis.trends import Trends
-from synctop.arrays import Floats, highest, known, mean_along, median, widened
+from synctop.arrays import Floats, highest, mean_along, median, total, widened
 from synctop.settings.thresholds import Thresholds
 from synctop.timeline.ticks import Ticks
 
@@ -120,16 +120,12 @@ class Cluster:
     def _tokens(self, frame: Frame, jobs: list[Job]) -> dict[str, float]:
         if "tokens_per_s" not in frame.host:
             return {}
-        rates = {job.name: known(frame.host.mean("tokens_per_s")[job.nodes]) for job in jobs if not job.shares_nodes}
-        return {name: float(rate.sum()) * frame.duration_s for name, rate in rates.items() if len(rate)}
+        rates = {job.name: total(frame.host.mean("tokens_per_s")[job.nodes]) for job in jobs if not job.shares_nodes}
+        return {name: rate * frame.duration_s for name, rate in rates.items() if rate == rate}
 
     def _charge_feedback(self, job: Job) -> None:
-        step, start, pause, stall = (
-            job.steps[-1],
-            job.restarts.current,
-            job.pauses.current,
-            job.stalls.current(job.last_seen),
-        )
+        step, start, pause = job.steps[-1], job.restarts.current, job.pauses.current
+        stall = job.stalls.current(job.last_seen)
         if start and start.loading and not start.first:
             began = start.began
         elif pause and step.spinning and not pause.is_checkpoint and pause.duration_s >= _TROUBLE_S:

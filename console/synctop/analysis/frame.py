@@ -10,17 +10,17 @@ class Table:
     """The readings of one kind of entity. A metric that nobody reports reads as NaN."""
 
     def __init__(self, readings: Readings, shape: tuple[int, int], before: Readings) -> None:
-        self._readings = readings
+        self.readings = readings
         self._before = before
         self._nothing: Floats = np.full(shape, np.nan, np.float32)
         self._means: dict[str, Floats] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._readings
+        return name in self.readings
 
     def __getitem__(self, name: str) -> Floats:
         """[tick, slot]"""
-        return self._readings.get(name, self._nothing)
+        return self.readings.get(name, self._nothing)
 
     def mean(self, name: str) -> Floats:
         if name not in self._means:
@@ -41,10 +41,6 @@ class Table:
         before = widened(self._before.get(name, self._nothing)[-1:], self._nothing.shape[1])
         values = np.concatenate([before[:, slots], self[name][:, slots]])
         return np.diff(values, axis=0)
-
-    @property
-    def readings(self) -> Readings:
-        return self._readings
 
 
 class Frame:

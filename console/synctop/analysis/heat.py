@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from synctop.analysis.job import Job
-from synctop.analysis.rolling import Rolling, blended
+from synctop.analysis.rolling import Rolling, blended, lasted
 from synctop.analysis.trends import Trends
 from synctop.arrays import Floats, Groups, mean, ratio, widened
 
@@ -55,8 +55,8 @@ class Heat:
         lowest = ceilings.argmin(axis=0), np.arange(count)
         self.excess_c = np.where(ceilings[lowest] < np.inf, np.maximum(temp_c - ceilings[lowest], 0), np.nan)
         self.reference_c = temps[lowest]
-        self.warm_s = np.where(self.excess_c >= _UNPIN_BELOW_C, widened(self.warm_s, count, 0) + trends.row_s, 0)
-        self._pinned_s = np.where(self._pinned[0] >= -99, widened(self._pinned_s, count, 0) + trends.row_s, 0)
+        self.warm_s = lasted(self.warm_s, self.excess_c >= _UNPIN_BELOW_C, trends.row_s)
+        self._pinned_s = lasted(self._pinned_s, ~np.isnan(self._pinned[0]), trends.row_s)
         self._pinned = np.where(self.excess_c >= _PIN_ABOVE_C, np.stack([temps[lowest], bases[lowest]]), self._pinned)
         cooled = (self.excess_c < _UNPIN_BELOW_C) & (most_load >= self._pinned[0] - self._pinned[1] - 5)
         self._pinned[:, cooled | (self._pinned_s > _LONGEST_PIN_S)] = np.nan

@@ -120,9 +120,9 @@ class Levels:
         sm, wait = signals.sm_pct, self._wait_sm
         above_wait = sm - wait * np.clip(signals.busy, sm / self.sm.top, 1)
         if by_power is not None and not self.spinning:
-            both = by_power + above_wait * 0
-            self._work_by_power.add(mean(both), duration_s)
-            self._sm_above_wait.add(mean(above_wait + both * 0), duration_s)
+            both = ~np.isnan(by_power + above_wait)
+            self._work_by_power.add(mean(by_power[both]), duration_s)
+            self._sm_above_wait.add(mean(above_wait[both]), duration_s)
         bound = signals.busy if signals.tick_s <= _UTIL_WINDOW_S else 1
         return np.clip(above_wait / max(self._top_sm - wait, 1), 0, bound)
 

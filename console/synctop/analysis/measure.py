@@ -16,7 +16,7 @@ from synctop.analysis.pace import Pace
 from synctop.analysis.pauses import PROVISIONAL_S, Pause, PauseSigns
 from synctop.analysis.tally import State
 from synctop.analysis.throttling import Throttling
-from synctop.arrays import Floats, Mask, highest, known, mean, mean_along, median, quantile, ratio, row_quantiles
+from synctop.arrays import Floats, Mask, highest, mean, mean_along, median, quantile, ratio, row_quantiles, total
 from synctop.settings.thresholds import Thresholds
 
 _WORKING = 0.3
@@ -62,7 +62,7 @@ class Measurer:
             job.steps.append(JobStep(frame.start, frame.time, Phase.UNKNOWN))
             return
         pressure, cpu = mean(host.mean("psi_io_pct")[job.nodes]) / 100, mean(host.mean("cpu_pct")[job.nodes]) / 100
-        read, write = (_total(host.mean(name)[job.nodes]) for name in ("storage_read_mib_s", "storage_write_mib_s"))
+        read, write = (total(host.mean(name)[job.nodes]) for name in ("storage_read_mib_s", "storage_write_mib_s"))
         traffic, between_ranks = self._traffic(job)
         if len(job.ranks) > 1:
             self._weigh_lockstep(job, mean(traffic) if between_ranks else math.nan)
@@ -291,11 +291,6 @@ def _follows_its_load(job: Job, signals: Signals) -> bool:
     if job.pace.steady or job.troubled or not math.isnan(job.pace.usual_traffic):
         return False
     return not job.evidence.aliased or median(signals.busy) < _SPINNING
-
-
-def _total(values: Floats) -> float:
-    present = known(values)
-    return float(present.sum()) if present.size else math.nan
 
 
 def _cause(pause: Pause) -> int:

@@ -62,8 +62,10 @@ def _by_flags(scene: Scene, job: Job) -> Outlier | None:
     slow = (flagged_s >= 2 * scene.thresholds.straggler.after_s) & np.isnan(
         scene.frame.gpu.mean("sm_clock_mhz")[job.ranks]
     )
+    if not slow.any() or slow.all() or not job.usual_work.value > 0:
+        return None
     slowdown = 1 - job.steps[-1].work / job.usual_work.value
-    if not slow.any() or slow.all() or not slowdown >= scene.thresholds.straggler.lead:
+    if not slowdown >= scene.thresholds.straggler.lead:
         return None
     longest_s = float(flagged_s[slow].max())
     evidence = f"Its driver has reported a slowdown for {longest_s:.0f} s; its peers' have not"
@@ -137,8 +139,8 @@ class Leads:
         rows = job.stepping_rows(long, min(recent.rows, int((scene.time - self.explained_until) / recent.step_s)))
         if len(rows) < short or rows[-1] != -1:
             return None
-        readings = recent.sm_pct if job.basis == SM_ACTIVITY else recent.power_w
-        heights = job.levels.height(job.basis, readings.last()[rows][:, job.ranks])
+        readings = recent.of_basis(job.basis).last()[rows][:, job.ranks]
+        heights = job.levels.height(job.basis, readings)
         now, slowed = _leads(job, mean_along(heights[-short:]), aliased), job.slowed_in(rows[-short:], _SLOWED)
         outlier = None
         if self._seen_s >= limits.after_s and slowed and job.pace.steady:
@@ -154,11 +156,7 @@ class Leads:
         unproven = slowed or not job.pace.steady or self._seen_s < _PROOF_WINDOWS * limits.standing_s
         if outlier is None and unproven and len(rows) == long and highest(now) * (1 - limits.standing_lead / 2) >= 1:
             ahead = _leads(job, mean_along(heights), job.basis == POWER) * (1 - limits.standing_lead) >= 1
-            if (
-                _is_lone(job, ahead)
-                and _beyond_spread(readings.last()[rows][:, job.ranks], ahead)
-                and _alike_in_memory(scene, job, ahead)
-            ):
+            if _is_lone(job, ahead) and _beyond_spread(readings, ahead) and _alike_in_memory(scene, job, ahead):
                 outlier = _confirm(scene, job, heights, ahead, rows[0], limits.standing_lead)
                 self._seen_s *= outlier is None or slowed  # its past, too, was that of a straggler
         if outlier:
@@ -198,8 +196,8 @@ def _confirm(scene: Scene, job: Job, heights: Floats, ahead: Mask, first_row: in
     throttled = (scene.throttling.speed[job.ranks] < 1).any()
     if throttled or not spin or own - others < _SIGMAS * _scatter(job, heights, ahead):
         return None
-    readings, unit = (scene.recent.sm_pct, "%") if job.basis == SM_ACTIVITY else (scene.recent.power_w, " W")
-    levels = mean_along(readings.last(-first_row)[:, job.ranks])
+    levels = mean_along(scene.recent.of_basis(job.basis).last(-first_row)[:, job.ranks])
+    unit = "%" if job.basis == SM_ACTIVITY else " W"
     evidence = (
         f"Its {job.basis} stays at {mean(levels[ahead]):.0f}{unit}; its peers average {mean(levels[~ahead]):.0f}{unit}"
     )

@@ -96,4 +96,4 @@ def _median(values: tuple[float, ...]) -> float:
 
 
 def _lower_median(values: list[float]) -> float:
-    return sorted(values)[(len(values) - 1) // 2] if math.isfinite(sum(values)) else math.nan
+    return statistics.median_low(values) if math.isfinite(sum(values)) else math.nan

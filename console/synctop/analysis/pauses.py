@@ -11,10 +11,8 @@ from synctop.arrays import Floats, Mask, ratio, zero_filled
 
 PROVISIONAL_S = 120
 _STOPPED = 0.3  # of its usual work, and of its usual traffic
-_DIPPED, _DIPPED_IN_A_LONG_TICK = (
-    0.7,
-    0.85,
-)  # enough while it writes, since a short checkpoint may fill only part of a tick
+# Enough while it writes, since a short checkpoint may fill only part of a tick.
+_DIPPED, _DIPPED_IN_A_LONG_TICK = 0.7, 0.85
 _WRITE_TAIL_S = 20  # a pause that outlasts its writes by more than this is no longer their doing
 _SHORTEST_SAVE_S = 3
 
@@ -37,8 +35,12 @@ class Pause:
         return self.ended - self.began
 
     @property
+    def has_written(self) -> bool:
+        return not math.isnan(self.last_write)
+
+    @property
     def is_checkpoint(self) -> bool:
-        return self.last_write == self.last_write or (self.probable and self.duration_s < PROVISIONAL_S)
+        return self.has_written or (self.probable and self.duration_s < PROVISIONAL_S)
 
     @property
     def busy(self) -> Floats:
@@ -116,7 +118,7 @@ class Pauses:
         elif (
             pause
             and writing
-            and math.isnan(pause.last_write)
+            and not pause.has_written
             and (pause.duration_s > _WRITE_TAIL_S or 2 * pause.attended_s > pause.duration_s)
         ):
             pause = None  # whatever came before these writes, such as an evaluation, was not part of saving
@@ -135,7 +137,7 @@ class Pauses:
         self.current = None
         checkpoint = Interruption("checkpoint", pause.began, pause.lost_s)
         idler = None if storage_seen or pause.duration_s < _SHORTEST_SAVE_S else pause.lone_idler
-        if pause.last_write == pause.last_write:
+        if pause.has_written:
             self.checkpoints.append(checkpoint)
             self.checkpoint_ended = pause.ended
         elif idler is not None and self._saver is not None and self._saver[0] == idler:

@@ -4,6 +4,7 @@ import math
 
 from synctop.analysis.activity import Activity
 from synctop.analysis.frame import Frame
+from synctop.analysis.levels import SM_ACTIVITY
 from synctop.analysis.rolling import Rolling
 from synctop.arrays import mean_along
 
@@ -27,6 +28,9 @@ class Recent:
         self.power_w.append(frame.gpu.mean("power_w"))
         self.fabric_mib_s.append(frame.host.mean("fabric_tx_mib_s"))
         self.node_power_w.extend(frame.inventory.gpus_by_node.mean(frame.gpu["power_w"]))
+
+    def of_basis(self, basis: str) -> Rolling:
+        return self.sm_pct if basis == SM_ACTIVITY else self.power_w
 
     def steps(self, seconds: float, fewest: int = FEWEST_SAMPLES) -> int:
         """How many rows make a window of that length."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synctop.arrays import Floats, widened
+from synctop.arrays import Floats, Mask, widened
 
 
 class Rolling:
@@ -53,6 +53,11 @@ def blended(average: Floats, values: Floats, weight: float) -> Floats:
     average = widened(average, len(values))
     moved = average + weight * (values - average)
     return np.where(moved == moved, moved, np.fmax(average, values))
+
+
+def lasted(so_far_s: Floats, holds: Mask, duration_s: float) -> Floats:
+    """By slot, for how long something has held without a break, after one more step."""
+    return np.where(holds, widened(so_far_s, len(holds), 0) + duration_s, 0)
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from synctop.analysis.frame import Frame
+from synctop.analysis.rolling import lasted
 from synctop.arrays import Floats, Ints, Mask, highest, widened
 
 SOFTWARE_POWER_CAP = 0x4
@@ -26,7 +27,7 @@ class Throttling:
         self._best_mhz = np.fmax(widened(self._best_mhz, len(clock)), clock)
         self.reasons = frame.gpu.bits("clock_reasons")
         self._clock = clock
-        self.flagged_s = np.where(self.flagged, widened(self.flagged_s, len(clock), 0) + frame.duration_s, 0)
+        self.flagged_s = lasted(self.flagged_s, self.flagged, frame.duration_s)
         self.speed = np.where(self.flagged, np.fmin(clock / np.fmax(self._best_mhz, 1), 1), 1).astype(np.float32)
 
     @property

@@ -2,21 +2,22 @@
 
 import math
 import time
+from typing import TypeGuard
 
 from synctop.text import DASH, percent
 from synctop.times import spoken
 from synctop_agent.metrics import METRICS
 
 
-def is_known(value: float | None) -> bool:
+def is_known(value: float | None) -> TypeGuard[float]:
     return value is not None and math.isfinite(value)
 
 
 def number(value: float | None, unit: str = "", places: int = 0) -> str:
-    if value is None or not math.isfinite(value):
+    if not is_known(value):
         return DASH
     joint = "" if unit in ("", "%", "/s") else " "
-    return f"{round(float(value), places) + 0:,.{places}f}{joint}{unit}"
+    return f"{value:z,.{places}f}{joint}{unit}"
 
 
 def amount(value: float | None, unit: str = "") -> str:
@@ -29,7 +30,7 @@ def score(value: float | None) -> str:
 
 
 def duration(seconds: float | None) -> str:
-    return DASH if seconds is None or not math.isfinite(seconds) else spoken(max(seconds, 0))
+    return spoken(max(seconds, 0)) if is_known(seconds) else DASH
 
 
 def span(seconds: float) -> str:

@@ -56,7 +56,7 @@ def _too_frequent(scene: Scene, job: Job, most_cycles: int) -> Finding | None:
 
 def _too_slow(scene: Scene, job: Job) -> Finding | None:
     saves, pause = list(job.pauses.checkpoints), job.pauses.current
-    if pause and pause.last_write == pause.last_write:
+    if pause and pause.has_written:
         saves.append(Interruption("checkpoint", pause.began, pause.lost_while_writing_s))
     elif job.pauses.checkpoint_ended < scene.frame.start - scene.frame.tick_s:
         return None

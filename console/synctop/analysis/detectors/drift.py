@@ -8,7 +8,7 @@ import numpy as np
 from synctop.analysis.detectors.cooling import outlook
 from synctop.analysis.job import Job, Phase
 from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
-from synctop.analysis.pace import BIN_S
+from synctop.analysis.pace import BIN_S, Bin
 from synctop.analysis.scene import Finding, Scene, Slowly, no_slots
 from synctop.analysis.wording import identity, name_gpus
 from synctop.arrays import Floats, Mask, highest, mean, mean_along, ratio
@@ -52,21 +52,8 @@ def _pace(scene: Scene, job: Job) -> Iterator[Finding]:
         return
     if not by_traffic and work_before < _STEADY_WORK:
         return
-    healthy = [index for index, share in enumerate(relative) if share >= 1 - limits.pace_fall / 3]
-    # A job that has been this slow before and recovered by itself alternates between phases.
-    spells = (
-        sum(
-            share <= 1 - fall + 0.03 and not bin.explained
-            for share, bin in zip(relative[healthy[0] : healthy[-1]], bins[healthy[0] :], strict=False)
-        )
-        if healthy
-        else 0
-    )
-    if spells >= 2 or not healthy:
-        return
-    began = bins[healthy[-1]].time
-    # A sudden fall usually has a culprit, which aliased readings may take a while to show.
-    if relative[min(healthy[-1] + 2, len(bins) - 1)] < 1 - 0.8 * fall and len(bins) - healthy[-1] <= 2 * count:
+    began = _last_healthy(bins, relative, fall, limits.pace_fall, count)
+    if began is None:
         return
     yield Finding(
         "drift",
@@ -87,6 +74,19 @@ def _pace(scene: Scene, job: Job) -> Iterator[Finding]:
         job=job,
         losing_gpus=len(job.ranks) * work_before * fall,
     )
+
+
+def _last_healthy(bins: list[Bin], relative: list[float], fall: float, least_fall: float, count: int) -> float | None:
+    """When the fall began; None if its course is not that of a drift. `count` bins make the window that shows it."""
+    healthy = [index for index, share in enumerate(relative) if share >= 1 - least_fall / 3]
+    if not healthy:
+        return None
+    first, last = healthy[0], healthy[-1]
+    # A job that has been this slow before and recovered by itself alternates between phases.
+    spells = sum(relative[index] <= 1 - fall + 0.03 and not bins[index].explained for index in range(first, last))
+    # A sudden fall usually has a culprit, which aliased readings may take a while to show.
+    sudden = relative[min(last + 2, len(bins) - 1)] < 1 - 0.8 * fall and len(bins) - last <= 2 * count
+    return None if spells >= 2 or sudden else bins[last].time
 
 
 def _memory(scene: Scene) -> Iterator[Finding]:

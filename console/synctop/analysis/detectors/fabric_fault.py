@@ -9,7 +9,7 @@ import numpy as np
 
 from synctop.analysis.frame import Table
 from synctop.analysis.losses import gpus_lost, measured_slowdown
-from synctop.analysis.rolling import Rolling
+from synctop.analysis.rolling import Rolling, lasted
 from synctop.analysis.scene import Finding, Scene
 from synctop.arrays import Floats, Groups, Ints, Mask, highest, widened, zero_filled
 from synctop.kinds import Severity
@@ -39,7 +39,8 @@ class _Links:
         self._totals = prefix == "fabric"
         self._errors: Rolling | None = None
         self._flaps: Rolling | None = None
-        self._best_rate = self._slow_s = np.zeros(0)
+        self._best_rate: Floats = np.zeros(0)
+        self._slow_s: Floats = np.zeros(0)
 
     def look(self, scene: Scene, table: Table, kinds: Groups, active: Mask) -> dict[int, _Sign]:
         """`kinds` groups the links that should run at one rate."""
@@ -87,14 +88,11 @@ class _Links:
         self._best_rate = np.fmax(widened(self._best_rate, len(rate)), rate)
         usual = kinds.max(rate)[kinds.labels]
         if (rate < usual).any():
-            usual = np.where(kinds.sizes >= 3, kinds.median(np.where(rate > 0, rate, np.nan)), kinds.max(rate))[
-                kinds.labels
-            ]
-        fell, below = (
-            rate < (1 - limits.rate_deficit) * self._best_rate,
-            (rate > 0) & (rate < (1 - limits.rate_deficit) * usual),
-        )
-        self._slow_s = np.where(fell | below, widened(self._slow_s, len(rate), 0) + scene.frame.duration_s, 0)
+            middle = kinds.median(np.where(rate > 0, rate, np.nan))
+            usual = np.where(kinds.sizes >= 3, middle, kinds.max(rate))[kinds.labels]
+        fell = rate < (1 - limits.rate_deficit) * self._best_rate
+        below = (rate > 0) & (rate < (1 - limits.rate_deficit) * usual)
+        self._slow_s = lasted(self._slow_s, fell | below, scene.frame.duration_s)
         return {
             slot: _Sign(
                 "rate",
@@ -145,9 +143,7 @@ class FabricFault:
         """A port that was never up was never cabled."""
         active = scene.frame.port.mean("port_active")
         self._was_up = widened(self._was_up, len(active), False) | (active > 0)
-        self._down_s = np.where(
-            self._was_up & (active == 0), widened(self._down_s, len(active), 0) + scene.frame.duration_s, 0
-        )
+        self._down_s = lasted(self._down_s, self._was_up & (active == 0), scene.frame.duration_s)
         return {
             slot: _Sign(
                 "down",

@@ -7,9 +7,10 @@ import numpy as np
 
 from synctop.analysis.job import Job
 from synctop.analysis.losses import gpus_lost
+from synctop.analysis.rolling import lasted
 from synctop.analysis.scene import Finding, Scene
 from synctop.analysis.wording import identity, name_gpus
-from synctop.arrays import Floats, widened
+from synctop.arrays import Floats
 from synctop.health import failures
 from synctop.kinds import SEVERITIES, Severity
 from synctop.stream import Kind
@@ -143,7 +144,7 @@ class GpuFault:
         reports = scene.allocation.reports
         siblings = np.bincount(inventory.node_of_gpu, reports, len(inventory.nodes))[inventory.node_of_gpu] > 0
         missing = scene.allocation.watched & ~reports & siblings
-        self._missing_s = np.where(missing, widened(self._missing_s, len(missing), 0) + frame.duration_s, 0)
+        self._missing_s = lasted(self._missing_s, missing, frame.duration_s)
         # Inside an allocation, a GPU that another job takes simply drops out of view.
         for slot in np.flatnonzero(
             self._missing_s >= max(scene.thresholds.gpu_fault.missing_s, 2 * frame.tick_s)

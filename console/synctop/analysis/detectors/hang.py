@@ -8,7 +8,7 @@ import numpy as np
 from synctop.analysis.job import Job
 from synctop.analysis.scene import Finding, Scene, no_slots
 from synctop.analysis.wording import identity, name_gpus, name_nodes
-from synctop.arrays import Ints, mean, mean_along, median
+from synctop.arrays import Floats, Ints, mean, mean_along, median
 from synctop.text import counted, percent
 from synctop.times import spoken
 
@@ -25,33 +25,43 @@ class Hang:
 
 
 def _examine(scene: Scene, job: Job) -> Finding | None:
-    limits, recent, pause, start = scene.thresholds.hang, scene.recent, job.pauses.current, job.restarts.current
-    if start:
-        began, patience_s = start.began, _SLOW_START_S
-    elif pause and math.isnan(pause.last_write):
-        blind = math.isnan(job.steps[-1].write_mib_s) and pause.lone_idler is not None
-        began = pause.began
-        patience_s = max(
-            limits.blind_after_s if blind else limits.after_s, 2 * job.pauses.longest_spin_s, 3 * scene.frame.tick_s
-        )
-    else:
+    began, rows = _overdue_since(scene, job), scene.recent.steps(0.6 * scene.thresholds.hang.after_s, 2)
+    if began is None or not all(step.spinning for step in job.latest(rows)):
         return None
-    lasted_s, rows = scene.time - began, recent.steps(0.6 * limits.after_s, 2)
-    if lasted_s < patience_s or not all(step.spinning for step in job.latest(rows)):
-        return None
-    busy, power = mean_along(recent.busy.last(rows)[:, job.ranks]), recent.power_w.last(rows)[:, job.ranks]
-    spinning = busy >= _IDLE
+    busy, power = mean_along(scene.recent.busy.last(rows)[:, job.ranks]), scene.recent.power_w.last(rows)[:, job.ranks]
     if median(np.fmax.reduce(power, 0) - np.fmin.reduce(power, 0)) > _FLAT * median(power):
         return None
-    absent = _standing_out(job, job.ranks[busy < _IDLE], scene.frame.inventory.node_of_gpu)
-    watts = mean(power[:, spinning])
+    return _finding(scene, job, began, busy, mean(power[:, busy >= _IDLE]))
+
+
+def _overdue_since(scene: Scene, job: Job) -> float | None:
+    """When its start or its pause began, if that has lasted longer than a harmless one would."""
+    limits, pause, start = scene.thresholds.hang, job.pauses.current, job.restarts.current
+    if start:
+        began, patience_s = start.began, _SLOW_START_S
+    elif pause and not pause.has_written:
+        blind = math.isnan(job.steps[-1].write_mib_s) and pause.lone_idler is not None
+        least_s = limits.blind_after_s if blind else limits.after_s
+        began, patience_s = pause.began, max(least_s, 2 * job.pauses.longest_spin_s, 3 * scene.frame.tick_s)
+    else:
+        return None
+    return began if scene.time - began >= patience_s else None
+
+
+def _finding(scene: Scene, job: Job, began: float, busy: Floats, watts: float) -> Finding:
+    inventory, start, lasted_s, spinning = (
+        scene.frame.inventory,
+        job.restarts.current,
+        scene.time - began,
+        busy >= _IDLE,
+    )
+    absent = _standing_out(job, job.ranks[busy < _IDLE], inventory.node_of_gpu)
     evidence = [
         f"{counted(int(spinning.sum()), 'GPU')} read {percent(mean(busy[spinning]))} busy"
         + (f" at a flat {watts:.0f} W" if watts == watts else "")
     ]
     if job.levels.heavy and watts == watts:
         evidence[0] += f"; at work they drew {job.levels.power.top:.0f} W"
-    inventory = scene.frame.inventory
     if start:
         summary = f"Job {job.name} started {spoken(lasted_s)} ago and has not worked yet"
         advice = "It may be compiling or preparing data: look at the log of rank 0."
@@ -73,7 +83,7 @@ def _examine(scene: Scene, job: Job) -> Finding | None:
         summary=summary,
         evidence=tuple(evidence),
         advice=advice,
-        severity="info" if start else "critical" if lasted_s >= limits.critical_s else "warning",
+        severity="info" if start else "critical" if lasted_s >= scene.thresholds.hang.critical_s else "warning",
         job=job,
         gpus=no_slots() if start else absent,
         victims=(job,),

@@ -25,8 +25,7 @@ class Imbalance(Slowly):
             )
             if len(rows) < count or (job.basis == POWER and job.evidence.aliased):
                 continue
-            readings = recent.sm_pct if job.basis == SM_ACTIVITY else recent.power_w
-            heights = job.levels.height(job.basis, readings.last()[rows][:, job.ranks])
+            heights = job.levels.height(job.basis, recent.of_basis(job.basis).last()[rows][:, job.ranks])
             means = mean_along(heights)
             light, heavy = quantile(means, 0.2), quantile(means, 0.9)
             heavier = means > (light + heavy) / 2

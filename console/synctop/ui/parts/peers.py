@@ -34,5 +34,6 @@ def draw_against_peers(box: Box, scene: Scene, metric: str, name: str, slots: In
 
 def _sampled(axis: Axis, metric: str, slots: Ints) -> Floats:
     """An even spread of them is enough for a line on a terminal."""
-    chosen = slots[:: len(slots) // _MOST_SAMPLED + 1 | 1]
+    stride = (len(slots) // _MOST_SAMPLED + 1) | 1  # an even one could pick the same GPU of every node
+    chosen = slots[::stride]
     return axis.nodes(metric, chosen) if metric in HOST_NAMES else axis.gpus(metric, chosen)

@@ -110,6 +110,7 @@ def _groups(scene: Scene, slots: Ints, by_gpu: bool, room: int) -> list[tuple[in
 
     def order(group: tuple[int, Ints]) -> tuple[object, ...]:
         if (job := scene.job_at(group[0])) is None:
+            # Silent nodes go between jobs with a warning and jobs with a note.
             return (1, group[0]) if group[0] == _FREE else (0, -1.5)
         return 0, -troubled.get(job.job, 0), -len(group[1]), natural_key(job.job)
 

@@ -94,10 +94,8 @@ def _draw_facts(box: Box, scene: Scene, rows: Sequence[Row], height: int) -> Non
             columns[title] = texts
     for title, texts in reversed(columns.items()):
         width = max(len(title), min(max(map(box.measure, texts), default=0), _LONGEST_FACT, box.width // 8))
-        column, align = (
-            box.right(width, 2 if box.width > 80 else 1),
-            "left" if title in ("owner", "process") else "right",
-        )
+        column = box.right(width, 2 if box.width > 80 else 1)
+        align = "left" if title in ("owner", "process") else "right"
         column.bottom().write((title, Ink.FAINT), align=align)
         for text in texts:
             column.top(height).bottom().write(text, align=align)

@@ -1,9 +1,7 @@
 """The first screen: what is wrong, where, and what to do."""
 
-import numpy as np
-
 from synctop.analysis.results import Diagnosis, Incident
-from synctop.arrays import known
+from synctop.arrays import total
 from synctop.text import counted, percent
 from synctop.ui import words
 from synctop.ui.canvas import Box, Words
@@ -113,12 +111,11 @@ def _verdict(scene: Scene) -> tuple[str, str, str]:
 def _draw_figures(box: Box, scene: Scene, diagnosis: Diagnosis) -> None:
     reported, real = diagnosis.now.reported_util, diagnosis.now.effective_util
     misleading = reported is not None and real is not None and reported - real > _WORRYING_GAP
-    power = known(scene.gpu_reading("power_w"))
     figures: list[list[Words]] = [
         ["Reported busy ", (percent(reported), Ink.STRONG)],
         ["Really working ", (percent(real), Ink.WARNING if misleading else Ink.STRONG)],
         ["Losing ", (words.amount(diagnosis.losing_gpus), Ink.STRONG), " GPU-h an hour"],
-        [(words.reading("power_w", float(power.sum()) if power.size else np.nan), Ink.STRONG)],
+        [(words.reading("power_w", total(scene.gpu_reading("power_w"))), Ink.STRONG)],
     ]
     if diagnosis.basis:
         figures.append([(f"work is measured by {diagnosis.basis}", Ink.FAINT)])

@@ -1,5 +1,6 @@
 """Who departs from their usual level and when, and who oscillates together."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -156,7 +157,7 @@ def _analyse(scene: Scene, metric: str) -> _Signals:
 
 
 def _thinned(series: Series) -> Series:
-    every = -(-len(series.times) // _MOST_SAMPLES)
+    every = math.ceil(len(series.times) / _MOST_SAMPLES)
     if every <= 1:
         return series
     extra = len(series.times) % every
@@ -230,9 +231,9 @@ def _findings(scene: Scene, signals: _Signals, waves: list[Wave]) -> list[str]:
     for shared in signals.shared[:5]:
         columns = shared.columns[shared.columns < len(jobs_of)]
         jobs = [job.job for index in np.unique(jobs_of[columns]).tolist() if (job := scene.job_at(index))]
-        who = counted(
-            len(columns), "GPU" if by_gpu else "node"
-        ) + f" of job{'s' * (len(jobs) > 1)} {listed(jobs, 3)}" * bool(jobs)
+        who = counted(len(columns), "GPU" if by_gpu else "node")
+        if jobs:
+            who += f" of job{'s' * (len(jobs) > 1)} {listed(jobs, 3)}"
         swing = words.reading(metric, shared.amplitude)
         findings.append(f"{who} swing together every {_period(shared.period_s)}, by ±{swing}.")
     return findings or ["No wave, and no rhythm that is shared, in this span."]

@@ -1,5 +1,6 @@
 """Every GPU as a cell, by rack and node, and the layers that they depend on."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby, islice
@@ -161,13 +162,11 @@ def _stacks(racks: list[tuple[str, list[int]]], width: int, scale: _Scale, box: 
     across = max((box.width + pitch - width) // pitch, 1)
     tallest = max(len(nodes) for _, nodes in racks)
     tall = max(min(tallest, (box.height - 1) // scale.height), 1)
-    tall = -(-tallest // -(-tallest // tall))
+    tall = math.ceil(tallest / math.ceil(tallest / tall))  # so that the columns of one rack come out even
     stacks = [(title, nodes[first : first + tall]) for title, nodes in racks for first in range(0, len(nodes), tall)]
     for number, (title, nodes) in enumerate(stacks):
-        x, y = (
-            number % across * pitch,
-            number // across * (tall * scale.height + 1 + (scale.name > 0)),
-        )
+        x = number % across * pitch
+        y = number // across * (tall * scale.height + 1 + (scale.name > 0))
         yield _Spot(x, y, None, title, width)
         yield from (_Spot(x, y + 1 + row * scale.height, node, width=width) for row, node in enumerate(nodes))
 
