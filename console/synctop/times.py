@@ -9,6 +9,7 @@ from synctop.errors import UserError
 _UNIT_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(ms|s|m|h|d|$) ?")
 _LONGEST_S = 3660 * 86400
+_YEAR_9000 = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 
 
 def parse_duration(text: str) -> float:
@@ -62,6 +63,11 @@ def parse_zone(text: str) -> tzinfo | None:
         return time.fromisoformat(f"00:00{text}").tzinfo if text[0] in "+-" else ZoneInfo(text)
     except (ValueError, KeyError, OSError):
         raise UserError(f"{text!r} is not a time zone: write it like UTC, Asia/Tokyo or +09:00") from None
+
+
+def is_moment(seconds: float) -> bool:
+    """Whether a number from a file can be printed as a time."""
+    return 0 <= seconds < _YEAR_9000
 
 
 def rfc3339(moment: float) -> str:

@@ -41,3 +41,17 @@ def test_mistakes_are_named(folder, action, complaint):
     with pytest.raises(UserError, match=complaint):
         action(folder)
     assert folder.waiting() == []
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        '{"silence": {"until": 1e300, "job": "7"}}',
+        '{"silence": {"until": NaN, "job": "7"}}',
+        '{"silence": {"until": 4000000000, "nodes": "gpu[1"}}',
+        '{"mark": {"key": "k", "mark": "ack", "time": Infinity}}',
+    ],
+)
+def test_a_request_with_impossible_values_counts_as_damaged(folder, edited):
+    (folder.path / ".alerts" / "1.request").write_text(edited)
+    assert [request for _, request in folder.waiting()] == [None]

@@ -15,7 +15,7 @@ def test_import_then_export(tmp_path):
     recording, table = tmp_path / "run.synctop", tmp_path / "run.csv.gz"
     result = invoke("import", *logs, "-o", recording, *UTC)
     assert (result.returncode, result.stdout) == (0, "")
-    assert result.stderr == f"synctop: wrote {recording}: 2 nodes, 4 GPUs, 3 min\n"
+    assert result.stderr == f"synctop: wrote the recording {recording}: 2 nodes, 4 GPUs, 3 min\n"
     assert invoke("export", recording, "-o", table).returncode == 0
     assert table.read_bytes().startswith(b"\x1f\x8b")
     assert Read(table).samples == Read(*logs).samples

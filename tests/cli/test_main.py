@@ -1,3 +1,5 @@
+import json
+import os
 import subprocess
 import sys
 
@@ -5,7 +7,7 @@ import pytest
 from typer.main import get_command
 
 from synctop.cli.main import app
-from tests.support import invoke, synctop
+from tests.support import SYNCTOP, invoke, program, synctop
 
 
 @pytest.mark.parametrize("name", get_command(app).commands)
@@ -80,3 +82,36 @@ def test_a_large_loss_that_cannot_be_proved_does_not_pass_as_unchanged(table):
     done = invoke("compare", steady, table, "--fail-on-regression")
     assert done.returncode in (1, 2)
     assert "No clear gain or loss" not in done.stdout
+
+
+@pytest.mark.parametrize("command", ["report", "check", "--version"])
+def test_a_reader_that_has_gone_and_a_full_disk_are_not_taken_for_findings(table, command):
+    words = [*SYNCTOP, command, *[table] * (command != "--version")]
+    gone, pipe = os.pipe()
+    os.close(gone)
+    with open(pipe, "wb") as unread, open("/dev/full", "wb") as full:
+        left, filled = (subprocess.run(words, stdout=out, stderr=subprocess.PIPE, text=True) for out in (unread, full))
+    assert (left.returncode, "Traceback" in left.stderr) == (141, False)
+    assert filled.returncode == (3 if command == "check" else 2)
+    assert filled.stderr.endswith("synctop: standard output: No space left on device\n")
+
+
+@pytest.mark.parametrize(("name", "told"), [("out.pdf", True), ("out.txt", False), ("out.md", False)])
+def test_an_ending_that_names_no_format_gets_a_notice(table, name, told):
+    done = invoke("report", table, "-o", table.with_name(name))
+    assert (done.returncode, "holds plain text" in done.stderr) == (0, told)
+
+
+def test_what_may_not_be_read_in_a_folder_is_named_and_the_rest_is_read(table):
+    (table.parent / "lost+found").mkdir(0)
+    (table.parent / "secret.csv").touch(0)
+    # Root may read anything, until it gives up the rights that let it.
+    plain = [program("setpriv"), "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+
+    def report(path):
+        return subprocess.run([*plain, *SYNCTOP, "report", path, "--format=json"], capture_output=True, text=True)
+
+    done, refused = report(table.parent), report(table.parent / "lost+found")
+    assert (done.returncode, json.loads(done.stdout)["gpus"]) == (0, 8)
+    assert f"secret.csv and {table.parent}/lost+found: left out (Permission denied)" in done.stderr
+    assert (refused.returncode, refused.stderr) == (2, f"synctop: {table.parent}/lost+found: Permission denied\n")

@@ -29,7 +29,7 @@ def telling_stream():
         Describe(START_MS + 1, 1, Entity("secret", Kind.GPU, "3"), {"job": None}),
         batch(Kind.GPU, [START_MS], [1], power_w=[7], secret=[424242]),
         Event(START_MS, "job", None, job),
-        Event(START_MS, "xid", 1, {"code": 79, "count": 2, "line": "secret"}),
+        Event(START_MS, "xid", 1, {"code": 79, "count": 2, "past": True, "age_s": 90, "line": "secret"}),
         Event(START_MS, "gap", None, {"until_ms": START_MS + 5000, "reason": "secret is down"}),
         Event(START_MS, "session", None, {"release": "0.1.0", "thresholds": {"hang_s": 30, "url": "secret"}}),
         *(Event(START_MS, name, None, {"key": "secret"}) for name in ("note", "ack", "incident", "silence", "secret")),
@@ -56,7 +56,7 @@ def test_what_analysis_needs_is_kept_and_one_name_has_one_alias():
     holders = (gpu.attributes, gpu.attributes["allocation"], *gpu.attributes["processes"])
     assert {holder["job"] for holder in holders} == {job.data["resubmission_of"]} != {job.data["job"]}
     assert gap.data["until_ms"] - gap.time_ms == 5000
-    assert events(items, "xid")[0].data == {"code": 79, "count": 2}
+    assert events(items, "xid")[0].data == {"code": 79, "count": 2, "past": True, "age_s": 90}
 
 
 @pytest.mark.parametrize("tick_ms", [1000, 1007, 30_000])

@@ -1,6 +1,7 @@
 """The command, with a real agent on this machine."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from synctop.recording import Recorder
 from synctop.recording.files import recordings_in
 from synctop.recording.summary import summarize
 from synctop.recording.unattended import Overseer
-from synctop.stream import Begin, Describe, Entity, Seal
+from synctop.stream import Batch, Begin, Describe, Entity, Seal
 from tests.recording.streams import events, read
 from tests.support import NO_BYTECODE, SYNCTOP, invoke, synctop, wait_for
 
@@ -43,6 +44,30 @@ def test_it_records_for_a_duration_and_tells_of_a_node_that_fails(tmp_path):
     assert (summary.closed, summary.damage, summary.nodes, summary.begin.live) == (True, [], 2, True)
     assert "cpu_pct" in summary.metrics
     assert summary.session["thresholds"]
+
+
+def test_a_slow_login_does_not_count_as_recorded_time(tmp_path):
+    began = time.monotonic()
+    done = synctop("record", "a", "--via", "sh -c 'sleep 4; exec $0' ", "-o", tmp_path / "a.synctop", "--duration", "1")
+    assert 1 <= int(re.search(r"recorded 1 node for (\d+) s", done.stderr)[1]) < time.monotonic() - began - 3
+
+
+def test_samples_that_pile_up_while_the_console_is_held_up_are_still_analysed(tmp_path):
+    path = tmp_path / "a.synctop"
+    with recording("local", "-o", path, "--interval", "200ms") as process:
+        wait_for(lambda: holds_samples(path))
+        process.send_signal(signal.SIGSTOP)
+        held_ms = time.time() * 1000
+        time.sleep(4)
+        process.send_signal(signal.SIGCONT)
+        wait_for(lambda: any(isinstance(item, Seal) and item.time_ms > held_ms + 4000 for item in read(path)))
+    sealed_ms, in_time = 0, []
+    for item in read(path):
+        if isinstance(item, Seal):
+            sealed_ms = item.time_ms
+        elif isinstance(item, Batch):
+            in_time += [ms > sealed_ms for ms in item.times_ms.tolist() if held_ms < ms < held_ms + 4000]
+    assert len(in_time) > 5 and all(in_time)
 
 
 def test_it_fails_and_leaves_no_file_if_no_sample_ever_came(tmp_path):

@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 from synctop.alerts.memory import Memory
 from synctop.alerts.silences import Silence
 from synctop.errors import UserError
+from synctop.times import is_moment
 
 T = TypeVar("T")
 
@@ -33,6 +34,10 @@ class Mark:
     mark: Literal["ack", "useful", "false"]
     time: float
     by: str | None = None
+
+    def __post_init__(self) -> None:
+        if not is_moment(self.time):
+            raise ValueError("a mark needs a time")
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,7 @@ def _read(path: Path, shape: type[T], most_bytes: int) -> T:
         data = file.read(most_bytes)
     try:
         return TypeAdapter(shape).validate_python(json.loads(data))
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError, UserError):
         raise UserError(f"{path} is damaged") from None
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from synctop.analysis.results import Incident
 from synctop.hostlist import expand
-from synctop.times import rfc3339
+from synctop.times import is_moment, rfc3339
 
 MOST_SILENCES = 1000
 
@@ -17,6 +17,11 @@ class Silence:
     job: str | None = None
     kind: str | None = None
     by: str | None = None
+
+    def __post_init__(self) -> None:
+        """One from a file that someone has edited must fail as it is read, and not when an incident comes."""
+        if not is_moment(self.until) or (self.nodes is not None and not self._names):
+            raise ValueError("a silence needs a time, and a hostlist that names a node")
 
     def covers(self, incident: Incident, time: float) -> bool:
         """Every culprit must be among its nodes, so that work on one node cannot hide the failure of its rack."""

@@ -36,7 +36,7 @@ def convert(
             with RecordingWriter(draft) as writer:
                 for item in items:
                     writer.write(item)
-    notice(f"wrote {output}: {contents}")
+    notice(f"wrote the {'table' if is_table(output) else 'recording'} {output}: {contents}")
 
 
 def _within(

@@ -1,6 +1,5 @@
 """Lists the commands, and turns errors into one line and an exit code."""
 
-import os
 import sys
 from typing import Annotated
 
@@ -25,7 +24,7 @@ from synctop.cli.commands import (
     silence,
     watch,
 )
-from synctop.cli.output import explained, notice
+from synctop.cli.output import explained, notice, result
 from synctop.errors import UserError
 
 _COMMANDS = (
@@ -60,7 +59,7 @@ def root(version: Annotated[bool, typer.Option("--version", help="Print the vers
     Example: synctop demo
     """
     if version:
-        print(f"synctop {__version__}")
+        result(f"synctop {__version__}")
         raise typer.Exit
 
 
@@ -79,9 +78,6 @@ def main() -> None:
     bad_usage = 3 if words[0] == "check" else 2
     try:
         sys.exit(app(words, prog_name="synctop", standalone_mode=False))
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
     except (UserError, OSError) as error:
         notice(explained(error))
     except typer.Abort:

@@ -1,7 +1,6 @@
 """Options that several commands share, declared once."""
 
 import functools
-import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from synctop.cli.grouping import Command, with_options
 from synctop.cli.output import notice
 from synctop.errors import UserError
 from synctop.sources.options import HttpOptions, LiveOptions, ReadOptions
@@ -183,28 +183,13 @@ def _read(
     return {"read": ReadOptions(None, parse_zone(timezone) if timezone else None, names, gpus, date_order, decimal)}
 
 
-def with_inputs(live: bool = False, files: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def with_inputs(live: bool = False, files: bool = False) -> Callable[[Command], Command]:
     """Adds the shared options to a command, and hands them over as its `inputs` argument."""
-    groups: list[Callable[..., dict[str, Any]]] = [_common]
+    groups: list[Command] = [_common]
     groups += [_live] * live + [_read] * files + [_http] * (live or files)
+    return with_options("inputs", *groups, combine=_inputs)
 
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(command)
-        def run(**given: Any) -> Any:
-            fields: dict[str, Any] = {}
-            for group in groups:
-                fields |= group(**{name: given.pop(name) for name in inspect.signature(group).parameters})
-            fields["read"] = replace(fields.get("read", ReadOptions()), interval_s=fields["interval_s"])
-            return command(inputs=Inputs(**fields), **given)
 
-        parameters = [
-            parameter.replace(kind=parameter.KEYWORD_ONLY)
-            for function in (command, *groups)
-            for parameter in inspect.signature(function).parameters.values()
-            if parameter.name != "inputs"
-        ]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
-
-    return decorate
+def _inputs(*parts: dict[str, Any]) -> Inputs:
+    inputs = Inputs(**{name: value for part in parts for name, value in part.items()})
+    return replace(inputs, read=replace(inputs.read, interval_s=inputs.interval_s))

@@ -1,6 +1,7 @@
 """Where a command's words and files go: results to stdout or a new file, notices to stderr."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,20 @@ from pathlib import Path
 
 from synctop.errors import UserError
 from synctop.text import printable
+
+
+def result(text: str, end: str = "\n", encoding: str | None = None) -> None:
+    """To stdout, at once. Left to typer, a reader that has gone would give exit code 1, which has its own meanings."""
+    if sys.stdout is None:
+        raise UserError("standard output is closed")
+    try:
+        sys.stdout.buffer.write((text + end).encode(encoding or sys.stdout.encoding, "replace"))
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        raise UserError(f"standard output: {error.strerror}") from None
 
 
 def notice(message: str) -> None:

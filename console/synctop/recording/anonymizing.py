@@ -108,7 +108,7 @@ class Anonymizer:
         )
         scheduled = {"job": job, "resubmission_of": job, "user": user, "name": name, "state": _WORD}
         self._events = {
-            "xid": _fields(dict.fromkeys(("code", "count", "past"), _number)),
+            "xid": _fields(dict.fromkeys(("code", "count", "past", "age_s"), _number)),
             "job": _fields(scheduled | {"queue_wait_s": _number, "gpus": _number}),
             "gap": _fields({"until_ms": _number, "reason": _free_text}),
             "session": _fields({"release": _VERSION, "thresholds": _thresholds}),

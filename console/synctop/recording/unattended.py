@@ -22,6 +22,7 @@ class Overseer:
         self, recorder: Recorder, duration_s: float, notice: Callable[[str], None], stop: Callable[[], None]
     ) -> None:
         self.sampled: set[str] = set()  # the nodes that have given a sample
+        self.sampled_s = 0.0  # since the first sample, as of the last seal
         self._recorder = recorder
         self._duration_s = duration_s
         self._notice = notice
@@ -43,6 +44,7 @@ class Overseer:
         elif isinstance(item, Batch) and self._unsampled:
             self._note_first_samples(item)
         elif isinstance(item, Seal):
+            self.sampled_s = time.monotonic() - self._since
             self._tell_of_nodes()
             self._tell_of_disk()
             if self._recorder.has_given_up or self._time_is_up():

@@ -58,7 +58,7 @@ def test_basic_and_bearer_authentication_and_a_rotated_token(tmp_path):
     credentials = Credentials(HttpOptions(bearer_token_file=token))
     with serving(lambda request: (401, {}, request.headers["Authorization"])) as server:
         assert fetch(f"http://user1:a%20b@{server}").body == b"Basic " + base64.b64encode(b"user1:a b")
-        token.write_text("new")
+        token.write_text("new\r\n", "utf-16")
         assert [fetch(f"http://{server}", credentials).body for _ in range(2)] == [b"Bearer old", b"Bearer new"]
 
 

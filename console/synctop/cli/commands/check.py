@@ -10,7 +10,7 @@ import typer
 
 from synctop.alerts.finding import Finding, Status
 from synctop.cli.options import Inputs, positive, with_inputs
-from synctop.cli.output import explained, notice
+from synctop.cli.output import explained, notice, result
 from synctop.errors import UserError
 from synctop.text import without_secrets
 from synctop.times import parse_duration, spoken
@@ -43,7 +43,7 @@ def command(
         why = explained(error) if isinstance(error, UserError | OSError) else f"synctop failed: {error!r}"
         finding = Finding(Status.UNKNOWN, why)
         notice(finding.summary)
-    print(finding.to_json() if format == "json" else finding.line(), flush=True)
+    result(finding.to_json() if format == "json" else finding.line())
     raise typer.Exit(finding.status.value)
 
 

@@ -4,29 +4,24 @@ from typing import Annotated
 
 import typer
 
-from synctop.cli.options import Force, From, Inputs, To, with_inputs
+from synctop.cli.options import Inputs, with_inputs
 from synctop.cli.output import notice
-from synctop.cli.reporting import Anonymize, ChosenFormat, Destination, Format, Job, Output, read_run
+from synctop.cli.reporting import Order, with_order
 from synctop.errors import UserError
 from synctop.text import without_secrets
 
 
 @with_inputs(files=True)
+@with_order
 def command(
     inputs: Inputs,
+    order: Order,
     before: Annotated[str, typer.Argument(metavar="BEFORE", help="A recording, a folder of them, or a log.")],
     after: Annotated[str, typer.Argument(metavar="AFTER", help="The same, from after the change.")],
-    format: ChosenFormat = None,
-    output: Output = None,
-    start: From = None,
-    end: To = None,
-    job: Job = None,
     fail_on_regression: Annotated[
         bool,
         typer.Option("--fail-on-regression", help="Exit 1 if the outcome got worse, and 2 if that cannot be told."),
     ] = False,
-    anonymize: Anonymize = False,
-    force: Force = False,
 ) -> None:
     """Say what changed between two runs, and how sure that is.
 
@@ -36,15 +31,10 @@ def command(
     from synctop.reports.pictures.across_runs import coherence
     from synctop.reports.words.compare import compare_page
 
-    destination = Destination.checked(format, output, force, [before, after])
-    old, new = (
-        read_run(inputs, [file], start, end, job, alias if anonymize else None)
-        for file, alias in ((before, "run1"), (after, "run2"))
-    )
+    order.check([before, after])
+    old, new = order.read(inputs, [before], "run1"), order.read(inputs, [after], "run2")
     data = comparison(old, new, inputs.settings)
-    destination.write(
-        data, lambda: compare_page(data, coherence(old, new) if destination.format is Format.HTML else None)
-    )
+    order.write(data, lambda: compare_page(data, coherence(old, new) if order.has_pictures else None))
     if fail_on_regression and data["regressions"]:
         notice(f"worse than before: {', '.join(data['regressions'])}")
         raise typer.Exit(1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from synctop.cli.options import Force, Inputs, with_inputs
-from synctop.cli.output import notice, replacing
+from synctop.cli.output import notice, replacing, result
 from synctop.errors import UserError
 from synctop.simulator.setup import DEFAULT_SCENARIO, Setup
 from synctop.text import counted
@@ -52,10 +52,10 @@ def _list_scenarios() -> None:
 
     width = max(map(len, SCENARIOS))
     for title, harmless in (("Faults", False), ("Harmless look-alikes, which should raise no warning", True)):
-        print(f"{title}:")
+        result(f"{title}:")
         for name, scenario in SCENARIOS.items():
             if (name in HARMLESS) == harmless:
-                print(f"  {name:{width}}  {scenario.description}")
+                result(f"  {name:{width}}  {scenario.description}")
 
 
 def _show(setup: Setup, settings: "Settings") -> None:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from synctop.cli.options import Inputs, positive, with_inputs
+from synctop.cli.output import result
 from synctop.times import parse_duration
 
 
@@ -38,5 +39,5 @@ def command(
     for _ in items:
         pass
     for line in survey.lines(min(shutil.get_terminal_size((120, 0)).columns, 120)):
-        print(line)
+        result(line)
     raise typer.Exit(0 if survey.all_answer() else 1)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from synctop.cli.output import result
 from synctop.errors import UserError
 
 
@@ -28,9 +29,9 @@ def command(
     for path in paths:
         described.append(as_json(summarize(path)))
         if format == "text":
-            print("\n" * (len(described) > 1) + as_text(described[-1]))
+            result("\n" * (len(described) > 1) + as_text(described[-1]))
     intact = all(entry["intact"] for entry in described)
     if format == "json":
         fields = {"intact": intact, "files": described} if file.is_dir() else described[0]
-        print(json.dumps({"schema": 1, **fields}, indent=2, allow_nan=False))
+        result(json.dumps({"schema": 1, **fields}, indent=2, allow_nan=False))
     return 0 if intact else 1

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from synctop.cli.output import notice
+from synctop.cli.output import notice, result
 from synctop.errors import UserError
 from synctop.text import printable
 
@@ -29,7 +29,7 @@ def command(
 
     if key is None:
         for line in requests.incident_lines(Folder(folder)):
-            print(printable(line))
+            result(printable(line))
     elif mark is None:
         raise UserError("say ack, useful or false after the key")
     elif not requests.mark(Folder(folder), key, mark):

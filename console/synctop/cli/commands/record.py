@@ -69,4 +69,4 @@ def _conclude(status: "RecorderStatus", overseer: "Overseer") -> None:
         raise UserError(f"nothing was recorded: no sample came from {who}. `synctop doctor` can say why.")
     if overseer.unheard:
         notice(f"no sample came from {compress(overseer.unheard)}")
-    notice(f"recorded {counted(len(overseer.sampled), 'node')} for {spoken(status.recorded_s)} to {status.path}")
+    notice(f"recorded {counted(len(overseer.sampled), 'node')} for {spoken(overseer.sampled_s)} to {status.path}")

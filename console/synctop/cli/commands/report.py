@@ -1,21 +1,12 @@
 """`synctop report`."""
 
-from synctop.cli.options import Files, Force, From, Inputs, To, with_inputs
-from synctop.cli.reporting import Anonymize, ChosenFormat, Destination, Format, Job, Output, read_run
+from synctop.cli.options import Files, Inputs, with_inputs
+from synctop.cli.reporting import Order, with_order
 
 
 @with_inputs(files=True)
-def command(
-    inputs: Inputs,
-    files: Files,
-    format: ChosenFormat = None,
-    output: Output = None,
-    start: From = None,
-    end: To = None,
-    job: Job = None,
-    anonymize: Anonymize = False,
-    force: Force = False,
-) -> None:
+@with_order
+def command(inputs: Inputs, order: Order, files: Files) -> None:
     """Say what was lost, why, and what it cost.
 
     Example: synctop report night.synctop --from 02:00 -o night.html
@@ -24,8 +15,7 @@ def command(
     from synctop.reports.pictures.report import report_pictures
     from synctop.reports.words.report import report_page
 
-    destination = Destination.checked(format, output, force, files)
-    drawn = destination.format is Format.HTML
-    run = read_run(inputs, files, start, end, job, "anonymized" if anonymize else None, drawn)
+    order.check(files)
+    run = order.read(inputs, files, "anonymized", order.has_pictures)
     data = document(run, inputs.settings)
-    destination.write(data, lambda: report_page(data, report_pictures(run) if drawn else {}))
+    order.write(data, lambda: report_page(data, report_pictures(run) if order.has_pictures else {}))

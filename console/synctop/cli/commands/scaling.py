@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from synctop.cli.options import Force, From, Inputs, To, with_inputs
-from synctop.cli.reporting import Anonymize, ChosenFormat, Destination, Job, Output, read_run
+from synctop.cli.options import Inputs, with_inputs
+from synctop.cli.reporting import Order, with_order
 from synctop.errors import UserError
 from synctop.text import counted, without_secrets
 
@@ -13,8 +13,10 @@ _LEAST, _MOST = 1e-12, 1e18
 
 
 @with_inputs(files=True)
+@with_order
 def command(
     inputs: Inputs,
+    order: Order,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="A recording, folder or log for each run.")],
     throughput: Annotated[
         list[str] | None,
@@ -25,13 +27,6 @@ def command(
     baseline: Annotated[
         str | None, typer.Option(metavar="N", help="One GPU's throughput at 100%, in place of the smallest run's.")
     ] = None,
-    format: ChosenFormat = None,
-    output: Output = None,
-    start: From = None,
-    end: To = None,
-    job: Job = None,
-    anonymize: Anonymize = False,
-    force: Force = False,
 ) -> None:
     """Give efficiency by GPU count, the knee, and the cost of a unit of work.
 
@@ -41,7 +36,7 @@ def command(
     from synctop.reports.scaling import measured, scaling
     from synctop.reports.words.scaling import scaling_page
 
-    destination = Destination.checked(format, output, force, files)
+    order.check(files)
     if len(files) < 2:
         raise UserError("scaling needs two runs or more, each of them a file or a folder")
     given = [_rate("--throughput", word) for words in throughput or () for word in words.split(",")]
@@ -50,14 +45,14 @@ def command(
     per_gpu = None if baseline is None else _rate("--baseline", baseline)
     runs = [
         measured(
-            read_run(inputs, [file], start, end, job, f"run{number + 1}" if anonymize else None),
+            order.read(inputs, [file], f"run{number + 1}"),
             without_secrets(file),
             given[number] if given else None,
         )
         for number, file in enumerate(files)
     ]
     data = scaling(runs, not given, per_gpu, inputs.settings)
-    destination.write(data, lambda: scaling_page(data, efficiency(data)))
+    order.write(data, lambda: scaling_page(data, efficiency(data)))
 
 
 def _rate(option: str, text: str) -> float:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from synctop.cli.commands.mark import NOT_TAKEN, ServeFolder
-from synctop.cli.output import notice
+from synctop.cli.output import notice, result
 from synctop.errors import UserError
 from synctop.text import printable
 from synctop.times import parse_duration
@@ -33,4 +33,4 @@ def command(
     elif not requests.silence(Folder(folder), requests.new_silence(node, job, kind, parse_duration(duration))):
         notice(NOT_TAKEN)
     for silence in requests.silences(Folder(folder)):
-        print(printable(str(silence)))
+        result(printable(str(silence)))

@@ -21,10 +21,10 @@ def open_files(paths: list[Path], options: ReadOptions, notice: Callable[[str], 
     logs: list[LogFile] = []
     with ExitStack() as copies:
         for path in paths:
-            files = list(found_at(path, copies))
+            files = list(found_at(path, copies, notice))
             recorded = [file.path for file in files if is_recording(file.path)]
             if not files:
-                raise UserError(f"{path}: the folder holds no files")
+                raise UserError(f"{path}: the folder holds no files that can be read")
             # The folder itself is passed on, so that the files which it gains can be followed.
             recordings += [path] if path.is_dir() and is_recording(path) else recorded
             logs += [] if recorded else files

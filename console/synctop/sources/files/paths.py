@@ -5,7 +5,7 @@ import re
 import stat
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from tempfile import NamedTemporaryFile
 
 from synctop.errors import UserError
 from synctop.sources.files.notes import Notes
+from synctop.text import listed
 
 MAX_FILES = 100_000
 MAX_PIPE_BYTES = 4 << 30
@@ -33,12 +34,12 @@ class LogFile:
     extension: str = ""  # logs that share it and their node continue one another
 
 
-def found_at(path: Path, copies: ExitStack) -> Iterator[LogFile]:
+def found_at(path: Path, copies: ExitStack, notice: Callable[[str], None]) -> Iterator[LogFile]:
     """The file itself, those in a folder, or a copy of what a pipe gives that lasts as long as `copies`."""
     if str(path) in _STANDARD_INPUT:
         yield _copy_of(Path("/dev/stdin"), "stdin", copies)
     elif path.is_dir():
-        yield from _in_folder(path)
+        yield from _in_folder(path, notice)
     elif path.is_file():
         yield _log(path)
     elif stat.S_ISFIFO(path.stat().st_mode):
@@ -84,18 +85,25 @@ def _log(path: Path, in_folder: bool = False) -> LogFile:
     return LogFile(path, str(path), path.name, status.st_size, status.st_mtime, in_folder)
 
 
-def _in_folder(folder: Path) -> Iterator[LogFile]:
+def _in_folder(folder: Path, notice: Callable[[str], None]) -> Iterator[LogFile]:
+    """What cannot be read within it, such as lost+found, is left out with a notice."""
     count = 0
-    for parent, folders, names in os.walk(folder, onerror=_raise):
+    refused: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=refused.append):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if (count := count + len(names) + len(folders)) > MAX_FILES:
             raise UserError(f"{folder} is past the limit of {MAX_FILES:,} files")
-        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        yield from (_log(path, in_folder=True) for path in paths if path.is_file())
-
-
-def _raise(error: OSError) -> None:
-    raise error
+        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+            try:
+                if path.is_file():
+                    path.open("rb").close()
+                    yield _log(path, in_folder=True)
+            except OSError as error:
+                refused.append(error)
+    if refused and Path(refused[0].filename) == folder:
+        raise refused[0]
+    if refused:
+        notice(f"{listed([str(error.filename) for error in refused])}: left out ({refused[0].strerror})")
 
 
 def _copy_of(pipe: Path, name: str, copies: ExitStack) -> LogFile:
