@@ -38,10 +38,10 @@ class Agent:
         root = Root(options.root)
         self._nvml = Nvml(root)
         amd = AmdGpus(root)
-        leaders: List[Collector] = [self._nvml, amd]
-        leaders += [kind(root) for kind in (Cpu, Pressure, Memory, Storage, Network, Fabric, Thermal)]
+        leaders: List[Collector] = [kind(root) for kind in (Cpu, Pressure, Memory, Storage, Network, Fabric, Thermal)]
         if options.tokens_file:
             leaders.append(Tokens(options.tokens_file))
+        leaders += [amd, self._nvml]
         followers = [Owners(root, [self._nvml, amd], options.names), Xids(root, self._nvml)]
         self._sampler = Sampler(leaders, followers, options.interval_s)
         self.encoder = Encoder(options.interval_s)

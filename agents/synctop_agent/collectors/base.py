@@ -3,7 +3,7 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from typing import Dict, Hashable, Iterable, List, Mapping, Optional, Tuple
+from typing import Callable, Dict, Hashable, Iterable, List, Mapping, Optional, Tuple
 
 from synctop_agent.report import Key, Report
 
@@ -33,7 +33,7 @@ class Collector(ABC):
 
     @abstractmethod
     def read(self) -> Report:
-        """Called on the collector's own thread, where it may block."""
+        """Called on another thread, where it may block, and never twice at once."""
 
 
 class GpuCollector(Collector):
@@ -62,26 +62,10 @@ class Root:
 
     def head(self, relative: str) -> Optional[bytes]:
         """A file's first page, in one read, which is all that a sysfs file has."""
-        try:
-            descriptor = os.open(self._prefix + relative, os.O_RDONLY)
-            try:
-                return os.read(descriptor, _PAGE_BYTES)
-            finally:
-                os.close(descriptor)
-        except OSError:
-            return None
+        return self._read(relative, _first_page)
 
     def whole(self, relative: str) -> Optional[bytes]:
-        try:
-            with open(self._prefix + relative, "rb", buffering=0) as file:
-                data = bytearray()
-                for piece in iter(lambda: file.read(16 * _PAGE_BYTES), b""):
-                    data += piece
-                    if len(data) > _MOST_FILE_BYTES:
-                        return None
-                return bytes(data)
-        except OSError:
-            return None
+        return self._read(relative, _to_the_end)
 
     def of_host(self, name: str) -> Optional[bytes]:
         """A file of /proc that differs by namespace. From a container, the host's view is that of its first process."""
@@ -95,6 +79,31 @@ class Root:
             return int(self.head(relative) or b"")
         except ValueError:
             return None
+
+    def _read(self, relative: str, how: Callable[[int], Optional[bytes]]) -> Optional[bytes]:
+        """By descriptor, since making a file object takes longer than the kernel does to write most of these files."""
+        try:
+            descriptor = os.open(self._prefix + relative, os.O_RDONLY)
+            try:
+                return how(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return None
+
+
+def _first_page(descriptor: int) -> bytes:
+    return os.read(descriptor, _PAGE_BYTES)
+
+
+def _to_the_end(descriptor: int) -> Optional[bytes]:
+    data = bytearray()
+    while len(data) <= _MOST_FILE_BYTES:
+        piece = os.read(descriptor, 4 * _PAGE_BYTES)
+        if not piece:
+            return bytes(data)
+        data += piece
+    return None
 
 
 class Every:
