@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import subprocess
 import sys
 from contextlib import ExitStack, closing, suppress
 from itertools import pairwise
@@ -16,6 +15,7 @@ from synctop.stream import Entity
 from synctop_agent import wire
 from synctop_agent.daemon import access, main, server
 from tests.rigs.driver import Driver
+from tests.rigs.keys import self_signed
 from tests.rigs.nodes import daemon
 from tests.rigs.relay import relay
 from tests.sources.watching import gpu, watching
@@ -30,9 +30,7 @@ TOKEN = "a-token-for-tests-only"
 def keys(tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
     for name in ("own", "other"):
-        command = [program("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
-        command += ["-nodes", "-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{NODE}"]
-        subprocess.run([*command, "-keyout", f"{name}.key", "-out", f"{name}.pem"], cwd=folder, capture_output=True)
+        self_signed(folder / f"{name}.pem", [NODE])
     (folder / "token").write_text(TOKEN + "\r\n")
     (folder / "wrong").write_text(TOKEN[:-1] + "x")
     return folder

@@ -14,7 +14,8 @@ from synctop.errors import UserError
 from synctop.settings.alerts import Alerts, Receiver
 from tests.alerts.receivers import SECRET, Hook, alertmanager, webhook
 from tests.alerts.samples import Desk, incident
-from tests.sources.scrapes.serving import self_signed, serving
+from tests.rigs.keys import self_signed
+from tests.sources.scrapes.serving import serving
 from tests.support import free_port, wait_for
 
 
@@ -132,7 +133,7 @@ def test_a_login_in_the_url_and_secrets_in_files(tmp_path, hook):
 
 
 def test_a_certificate_is_checked(tmp_path):
-    hook, certificate = Hook(), self_signed(tmp_path)
+    hook, certificate = Hook(), self_signed(tmp_path / "server.crt")
     with serving(hook.answer, certificate) as server:
         hook.url = f"https://{server}/"
         with Desk(wary=hook.receiver(), trusting=hook.receiver(ca_file=certificate)) as desk:

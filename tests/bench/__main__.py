@@ -14,6 +14,7 @@ from tests.support import ROOT
 BENCHMARKS = (
     "agent",
     "live",
+    "tls",
     "storage",
     "scale",
     "console",

@@ -19,9 +19,10 @@ from tests.ui.terminals import Pty
 _DRAIN_S = 3
 
 
-def watch(nodes, minutes, path):
+def watch(nodes, minutes, path, pem):
     """How many samples were sent, and how many of them late."""
-    with fleet(nodes) as daemons, Pty("watch", daemons.target, "--record", path, size=(160, 48)) as console:
+    options = ["--record", path, *(["--ca-file", pem] if pem else [])]
+    with fleet(nodes, pem=pem) as daemons, Pty("watch", daemons.target, *options, size=(160, 48)) as console:
         console.expect("Really working")
         pids, shares = [console.process.pid], []
         for minute in range(1, minutes + 1):
@@ -54,11 +55,12 @@ def audit(path, sent, overdue):
     print(f"  recording: {path.stat().st_size / whole:.0f} bytes a sample; incidents raised: {dict(raised)}")
 
 
-def main(minutes=18, nodes=1024):
+def main(minutes=18, nodes=1024, scheme="tcp"):
     print(f"watch --record at 160x48: {nodes:,} stand-in daemons of 8 GPUs and 8 ports, simulated, at 1 s")
+    print(f"  over {scheme}://")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "live.synctop")
-        audit(path, *watch(nodes, minutes, path))
+        audit(path, *watch(nodes, minutes, path, Path(folder, "nodes.pem") if scheme == "tls" else None))
 
 
 if __name__ == "__main__":

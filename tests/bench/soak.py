@@ -14,6 +14,7 @@ def main(minutes=5, seed=0):
     print(f"  {outcome.arrived.rows:,} rows arrived and {outcome.recorded.rows:,} are in the recording")
     print(f"  the console held {memory[len(memory) // 2]:.1f} MiB halfway and {memory[-1]:.1f} MiB at the end")
     print(f"  problems: {', '.join(outcome.problems()) or 'none'}")
+    sys.exit(bool(outcome.problems()))
 
 
 if __name__ == "__main__":

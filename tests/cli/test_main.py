@@ -115,3 +115,8 @@ def test_what_may_not_be_read_in_a_folder_is_named_and_the_rest_is_read(table):
     assert (done.returncode, json.loads(done.stdout)["gpus"]) == (0, 8)
     assert f"secret.csv and {table.parent}/lost+found: left out (Permission denied)" in done.stderr
     assert (refused.returncode, refused.stderr) == (2, f"synctop: {table.parent}/lost+found: Permission denied\n")
+
+
+def test_no_commands_summary_is_cut_short():
+    listed = invoke("--help", env={"COLUMNS": "80"}).stdout.partition("Commands:")[2]
+    assert "doctor" in listed and "..." not in listed

@@ -5,11 +5,13 @@ Each node is a daemon on a loopback address of its own. It also serves the same 
 
 import select
 import socket
+import ssl
 import subprocess
 import sys
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -21,6 +23,7 @@ from synctop.stream import Batch, Describe, Kind, Seal
 from synctop_agent import wire
 from synctop_agent.encoder import Encoder
 from synctop_agent.metrics import GPU_METRICS, HOST_METRICS, METRICS, PORT_METRICS, SUM
+from tests.rigs.keys import self_signed
 from tests.sources.watching import running
 from tests.support import ROOT, free_port
 
@@ -28,13 +31,14 @@ FAULT_AT_S = 120
 _METRICS = {Kind.HOST: HOST_METRICS, Kind.GPU: GPU_METRICS, Kind.PORT: PORT_METRICS}
 _NAMES = {Kind.HOST: [""], Kind.GPU: list("01234567"), Kind.PORT: [f"mlx5_{index}/1" for index in range(8)]}
 _STANDING_VALUE = 50
+_MOST_AT_ONCE = 8  # a TLS handshake blocks, and a long run of them would make samples late
 
 
 class Fleet:
-    def __init__(self, process, nodes, port):
+    def __init__(self, process, nodes, port, scheme):
         self._process = process
         self.exporters = [f"{address}:{port}" for address in _addresses(nodes)]
-        self.target = f"tcp://{','.join(_addresses(nodes))}:{port}"
+        self.target = f"{scheme}://{','.join(_addresses(nodes))}:{port}"
 
     def stop(self):
         """How many samples were sent to consoles, and how many of those left over a second late."""
@@ -42,12 +46,16 @@ class Fleet:
 
 
 @contextmanager
-def fleet(nodes, padded=True):
-    """Padding makes a sample as large as an agent's: 8 ports, and a value for each metric that is not simulated."""
+def fleet(nodes, padded=True, pem=None):
+    """Padding makes a sample as large as an agent's: 8 ports, and a value for each metric that is not simulated.
+
+    With `pem`, the nodes speak TLS, and their certificate is written there.
+    """
+    keys = [self_signed(pem, _addresses(nodes))] if pem else []
     port, pipes = free_port(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": None}
-    with running(sys.executable, "-m", __name__, nodes, port, int(padded), cwd=ROOT, **pipes) as process:
+    with running(sys.executable, "-m", __name__, nodes, port, int(padded), *keys, cwd=ROOT, **pipes) as process:
         assert process.stdout.readline()
-        yield Fleet(process, nodes, port)
+        yield Fleet(process, nodes, port, "tls" if pem else "tcp")
 
 
 def _addresses(nodes):
@@ -134,17 +142,22 @@ class _Nodes:
         return b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
 
 
-def _serve(count, port, padded):
+def _serve(count, port, padded, pem=None):
     """Until stdin is closed."""
     allow_open_files(3 * count)
     nodes, poll, handlers = _Nodes(count, padded), select.epoll(), {}
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    if pem:
+        tls.load_cert_chain(pem, Path(pem).with_suffix(".key"))
 
     def watch(endpoint, handle, node):
         handlers[endpoint.fileno()] = lambda: handle(endpoint, node)
         poll.register(endpoint, select.EPOLLIN)
 
     def accept(listener, node):
-        watch(listener.accept()[0], answer, node)
+        peer = listener.accept()[0]
+        with suppress(OSError):
+            watch(tls.wrap_socket(peer, server_side=True) if pem else peer, answer, node)
 
     def answer(peer, node):
         with suppress(OSError):
@@ -165,10 +178,10 @@ def _serve(count, port, padded):
     due = int(time.time())
     while due := due + 1:
         while (left := due - time.time()) > 0:
-            for descriptor, _ in poll.poll(left):
+            for descriptor, _ in poll.poll(left, _MOST_AT_ONCE):
                 handlers[descriptor]()
         nodes.sample(due * 1000)
 
 
 if __name__ == "__main__":
-    _serve(*map(int, sys.argv[1:]))
+    _serve(*map(int, sys.argv[1:4]), *sys.argv[4:])

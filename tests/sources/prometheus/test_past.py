@@ -11,8 +11,9 @@ from synctop.sources.options import HttpOptions, ReadOptions
 from synctop.sources.prometheus import api, open_range, pages, parse_range
 from synctop.stream import Entity
 from synctop.times import rfc3339
+from tests.rigs.keys import self_signed
 from tests.sources.prometheus.stores import Samples, prometheus, victoria_metrics
-from tests.sources.scrapes.serving import listens, self_signed, serving
+from tests.sources.scrapes.serving import listens, serving
 from tests.sources.watching import Seen, gpu
 from tests.support import free_port
 
@@ -151,7 +152,7 @@ def test_an_empty_range_and_a_wrong_path_are_explained(server):
 
 
 def test_a_password_a_private_ca_and_a_low_limit_of_samples(tmp_path):
-    certificate = self_signed(tmp_path)
+    certificate = self_signed(tmp_path / "server.crt")
     web = {
         "tls_server_config": {"cert_file": str(certificate), "key_file": str(certificate.with_suffix(".key"))},
         "basic_auth_users": {"user1": "$2b$04$NINVMh/XRfwQco3JIZ0czeOrlDegfAiLqBRUwzgoqcxlWeNN7mXBq"},  # "secret"

@@ -2,7 +2,6 @@
 
 import socket
 import ssl
-import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -53,15 +52,6 @@ def serving(answer, certificate=None, poll_s=0.01):
             yield f"127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
-
-
-def self_signed(folder):
-    """A certificate for 127.0.0.1, with its key beside it."""
-    path = folder / "server.crt"
-    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=test"
-    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", path, "-keyout", path.with_suffix(".key")]
-    subprocess.run([program("openssl"), *command.split(), *files], check=True, capture_output=True)
-    return path
 
 
 def listens(port):

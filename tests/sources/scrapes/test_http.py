@@ -8,7 +8,8 @@ import pytest
 from synctop.errors import UserError
 from synctop.sources.options import HttpOptions
 from synctop.sources.scrapes.http import Client, Credentials, HttpError, TooMuch, addresses
-from tests.sources.scrapes.serving import self_signed, serving
+from tests.rigs.keys import self_signed
+from tests.sources.scrapes.serving import serving
 from tests.support import free_port
 
 
@@ -74,7 +75,7 @@ def test_a_bad_credentials_file_is_named_and_not_quoted(tmp_path_factory, option
 
 
 def test_a_private_ca_must_be_named(tmp_path):
-    certificate = self_signed(tmp_path)
+    certificate = self_signed(tmp_path / "server.crt")
     with serving(lambda _: "page", certificate) as server:
         assert fetch(f"https://{server}", ca_file=certificate).body == b"page"
         with pytest.raises(HttpError, match=r"not trusted.*--ca-file"):

@@ -33,7 +33,9 @@ def command(
     hardware: Annotated[bool, typer.Option("--hardware", help="Only the nodes' own faults, within 5 s.")] = False,
     format: Annotated[Literal["text", "json"], typer.Option("--format", help="One line either way.")] = "text",
 ) -> None:
-    """One verdict, as a Nagios plugin gives it: exit 0 fine, 1 warning, 2 critical, 3 unknown.
+    """Give one verdict, as a Nagios plugin does.
+
+    Exits 0 fine, 1 warning, 2 critical, 3 unknown.
 
     Example: synctop check local --hardware
     """

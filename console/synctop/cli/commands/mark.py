@@ -20,7 +20,7 @@ def command(
     key: Annotated[str | None, typer.Argument(metavar="KEY", help="An incident. With none, they are listed.")] = None,
     mark: Annotated[Literal["ack", "useful", "false"] | None, typer.Argument(metavar="ack|useful|false")] = None,
 ) -> None:
-    """List the incidents of a `serve`, acknowledge one, or say whether it was useful or false.
+    """List, acknowledge or rate the incidents of a `serve`.
 
     Example: synctop mark /var/lib/synctop KEY ack
     """

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import ssl
+from asyncio import sslproto
 from collections.abc import Collection
 
 from synctop.errors import UserError
@@ -19,6 +20,9 @@ from synctop_agent.daemon.access import SetupError, read_token
 
 _CONNECTS_IN_FLIGHT = 128
 _CONNECT_S = 10
+
+# asyncio gives each TLS connection a buffer of 256 KiB, and a sample is under 1 KiB.
+sslproto.SSLProtocol.max_size = 16 * 1024
 
 
 class Dialler:
@@ -43,6 +47,8 @@ class Dialler:
             async with asyncio.timeout(_CONNECT_S):
                 loop = asyncio.get_running_loop()
                 transport, _ = await loop.create_connection(lambda: link, address.host, address.port, ssl=tls)
+            # One certificate may name every node, and each connection would keep that list.
+            transport.get_extra_info("peercert", {}).clear()
             transport.write(self._request(decoder, private=bool(tls) or _is_local(transport)))
             failure = await link.ended
         except (OSError, UnicodeError) as error:
