@@ -1,5 +1,5 @@
-# Scrapes several `synctop serve` processes. VictoriaMetrics takes the scrape_configs as -promscrape.config, and
-# vmalert takes the rules.
+# Scrapes several `synctop serve` processes. VictoriaMetrics takes this file as -promscrape.config if it is also given
+# -promscrape.config.strictParse=false, and vmalert takes the rules.
 global:
   evaluation_interval: 30s
 

@@ -1,12 +1,15 @@
 """The daemon as it is run, with real consoles and with clients that misbehave. All of it stays on loopback."""
 
+import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack, closing, suppress
 from itertools import pairwise
 
+import msgpack
 import pytest
 
 from synctop.sources.agents import link
@@ -216,3 +219,16 @@ def test_other_addresses_need_tls_and_a_token_or_insecure(keys, monkeypatch, cap
 def test_bad_usage_exits_2_with_its_cause(keys, guarded, words, cause):
     result = synctop("agent", *words.format(keys=keys, port=guarded.port).split())
     assert (result.returncode, result.stderr.count("\n")) == (2, 1) and cause in result.stderr
+
+
+def test_the_one_file_daemon_reads_the_environment_as_the_command_does(guarded, keys):
+    command = (program("python3.6"), "-IS", keys / "agent.pyz")
+    environment = {"SYNCTOP_TOKEN_FILE": str(keys / "token"), "SYNCTOP_INTERVAL": "300ms", "SYNCTOP_NAMES": "Off"}
+    with daemon(environment=environment, command=command) as process:
+        with watching(process.target) as watch:
+            watch.until(lambda seen: "token" in (seen.host(NODE).get("reason") or ""))
+        with socket.create_connection((NODE, process.port), timeout=30) as client:
+            client.sendall(json.dumps({"token": TOKEN}).encode() + b"\n")
+            assert msgpack.packb({"interval_ms": 300})[1:] in client.recv(4096)
+    wrong = subprocess.run([*command, "--listen=127.0.0.1:0"], env={"SYNCTOP_NAMES": "maybe"}, capture_output=True)
+    assert (wrong.returncode, wrong.stderr) == (2, b"synctop: SYNCTOP_NAMES is 'maybe': write true or false\n")

@@ -212,3 +212,9 @@ def test_a_job_that_keeps_being_resubmitted_is_a_restart_loop():
     events = [(200 * n + 40, "job", None, {"job": str(n), "resubmission_of": str(n - 1)}) for n in range(1, 4)]
     outcome = analyse(scripted(gpu, 800, events=events))
     assert [(incident.kind, incident.job) for incident in outcome.warnings] == [("restart_loop", "3")]
+
+
+def test_a_job_at_a_standstill_gets_no_all_clear_while_a_hang_is_still_in_doubt():
+    outcome = analyse(scripted(lambda t, n, g: WORKING if t < 300 else SPINNING, 340))
+    verdict = outcome.diagnosis.verdict
+    assert (outcome.incidents, verdict.level, verdict.text.startswith("Job 1 has paused")) == ([], "unknown", True)

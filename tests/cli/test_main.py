@@ -120,3 +120,23 @@ def test_what_may_not_be_read_in_a_folder_is_named_and_the_rest_is_read(table):
 def test_no_commands_summary_is_cut_short():
     listed = invoke("--help", env={"COLUMNS": "80"}).stdout.partition("Commands:")[2]
     assert "doctor" in listed and "..." not in listed
+
+
+def test_the_shell_completes_scenarios():
+    environment = {"_SYNCTOP_COMPLETE": "complete_bash", "COMP_WORDS": "synctop demo ha", "COMP_CWORD": "2"}
+    assert synctop(env=environment).stdout.split() == ["hang"]
+
+
+def test_a_demo_recording_is_long_enough_for_its_fault(tmp_path):
+    assert invoke("demo", "thermal-drift", "--nodes=2", "--interval=10s", "-o", tmp_path / "a.synctop").returncode == 0
+    found = json.loads(invoke("report", tmp_path / "a.synctop", "--format=json").stdout)["incidents"]
+    assert ("drift", "thermal") in [(incident["kind"], incident["cause"]) for incident in found]
+
+
+def test_demo_recordings_that_count_tokens_can_be_scaled(tmp_path):
+    paths = {nodes: tmp_path / f"{nodes}.synctop" for nodes in (1, 8)}
+    for nodes, path in paths.items():
+        invoke("demo", "scaling", "--tokens", "--nodes", nodes, "--interval=10s", "--duration=6m", "-o", path)
+    small, large = json.loads(invoke("scaling", *paths.values(), "--format=json").stdout)["sizes"]
+    assert (small["gpus"], small["efficiency_pct"], large["gpus"]) == (8, 100, 64)
+    assert 80 < large["efficiency_pct"] < 99

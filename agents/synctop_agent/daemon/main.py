@@ -1,9 +1,13 @@
-"""The daemon's command line. `synctop agent` hands over to it, and it is all that the one-file agent has."""
+"""The daemon's command line. `synctop agent` hands over to it, and it is all that the one-file agent has.
+
+So it reads the same environment variables as that command.
+"""
 
 import argparse
 import os
 import re
 import sys
+from typing import Union
 
 from synctop_agent import __version__
 from synctop_agent.agent import Agent, Options
@@ -12,6 +16,7 @@ from synctop_agent.daemon.server import Server
 from synctop_agent.wire import DEFAULT_PORT
 
 _UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
+_YES, _NO = ("1", "true", "t", "yes", "y", "on"), ("0", "false", "f", "no", "n", "off")
 
 
 def main() -> None:
@@ -31,7 +36,7 @@ def _serve(given: argparse.Namespace) -> None:
     token = read_token(given.token_file)
     tls = tls_context(given.tls_cert, given.tls_key) if given.tls_cert else None
     listener = listen(given.listen, may_be_public=given.insecure or bool(tls and token))
-    agent = Agent(Options(given.interval, given.names, given.tokens_file, given.root))
+    agent = Agent(Options(given.interval, _is_yes(given.names), given.tokens_file, given.root))
     agent.take_signals()
     host, port = listener.getsockname()[:2]
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -46,15 +51,33 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--listen", metavar="HOST:PORT", default=f"127.0.0.1:{DEFAULT_PORT}", help="default: %(default)s")
     add("--root", metavar="DIR", default="/", help="where the host's proc and sys are")
-    add("--interval", metavar="D", type=_interval, default=1.0, help="time between samples (1s)")
+    add(
+        "--interval",
+        metavar="D",
+        type=_interval,
+        default=os.environ.get("SYNCTOP_INTERVAL") or "1s",
+        help="time between samples (1s)",
+    )
     add("--tls-cert", metavar="FILE", help="a PEM certificate")
     add("--tls-key", metavar="FILE", help="its key, if that is a file of its own")
     add("--token-file", metavar="FILE", help=f"holds the secret that consoles must give; or set {TOKEN_VARIABLE}")
     add("--insecure", action="store_true", help="serve other machines without TLS and a token")
-    add("--no-names", dest="names", action="store_false", help="leave out user and process names")
+    add("--names", action="store_true", help="collect user and process names, as it does by default")
+    add("--no-names", dest="names", action="store_false", help="leave them out")
     add("--tokens-file", metavar="PATH", help="a metrics text file in which a job counts tokens")
     add("--version", action="version", version="synctop-agent " + __version__)
+    parser.set_defaults(
+        token_file=os.environ.get("SYNCTOP_TOKEN_FILE") or None, names=os.environ.get("SYNCTOP_NAMES") or "yes"
+    )
     return parser
+
+
+def _is_yes(answer: Union[bool, str]) -> bool:
+    """A flag's value, or else that of the environment."""
+    word = str(answer).strip().lower()
+    if word not in _YES + _NO:
+        raise SetupError(f"SYNCTOP_NAMES is {answer!r}: write true or false")
+    return word in _YES
 
 
 def _interval(text: str) -> float:

@@ -52,6 +52,8 @@ def judge(
         )
     if watched_s < _FIRST_LOOK_S:
         return Verdict("unknown", f"Nothing stands out so far; most faults take a minute of watching to show{aside}")
+    if stalled := next((job for job in jobs if job.phase == "stalled"), None):
+        return Verdict("unknown", f"Job {stalled.job} has paused, and nothing shows yet whether that is a fault{aside}")
     worked = recent.effective_util or 0.0
     if worked < _LITTLE_WORK:
         worst = max((*WAITS, State.THROTTLED, State.IDLE), key=recent.__getitem__)

@@ -1,5 +1,6 @@
 """`synctop demo`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ import typer
 from synctop.cli.options import Force, Inputs, with_inputs
 from synctop.cli.output import notice, replacing, result
 from synctop.errors import UserError
-from synctop.simulator.setup import DEFAULT_SCENARIO, Setup
+from synctop.simulator.setup import DEFAULT_SCENARIO, Sensors, Setup
 from synctop.text import counted
 from synctop.times import parse_duration, spoken
 from synctop.ui.terminal import require_terminal
@@ -17,16 +18,27 @@ if TYPE_CHECKING:
     from synctop.settings import Settings
 
 
+def _scenarios_like(incomplete: str) -> list[str]:
+    from synctop.simulator.scenarios import SCENARIOS
+
+    return [name for name in SCENARIOS if name.startswith(incomplete)]
+
+
 @with_inputs()
 def command(
     inputs: Inputs,
-    scenario: Annotated[str, typer.Argument(metavar="[SCENARIO]", help="--list names them.")] = DEFAULT_SCENARIO,
+    scenario: Annotated[
+        str, typer.Argument(metavar="[SCENARIO]", help="--list names them.", autocompletion=_scenarios_like)
+    ] = DEFAULT_SCENARIO,
     nodes: Annotated[int, typer.Option(metavar="N", help="How many nodes, of 8 GPUs each.")] = Setup.nodes,
     seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives another cluster.")] = Setup.seed,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write a recording, and open no screen.")
     ] = None,
-    duration: Annotated[str | None, typer.Option(metavar="D", help="The recording's length (20m).")] = None,
+    duration: Annotated[
+        str | None, typer.Option(metavar="D", help="The recording's length (20m, or 25m for a slow drift).")
+    ] = None,
+    tokens: Annotated[bool, typer.Option("--tokens", help="Let the jobs count tokens, as `scaling` needs.")] = False,
     list_scenarios: Annotated[bool, typer.Option("--list", help="List the scenarios.")] = False,
     force: Force = False,
 ) -> None:
@@ -39,12 +51,14 @@ def command(
         return
     if duration is not None and output is None:
         raise UserError("--duration is the length of a recording: add -o FILE")
-    duration_s = Setup.duration_s if duration is None else parse_duration(duration)
-    setup = Setup(scenario, nodes, seed, inputs.interval_s or Setup.interval_s, duration_s)
+    from synctop.simulator.scenarios import demo_past_s
+
+    setup = Setup(scenario, nodes, seed, inputs.interval_s or Setup.interval_s, sensors=Sensors(tokens=tokens))
     if output is None:
         _show(setup, inputs.settings)
     else:
-        _write(setup, output, force)
+        duration_s = max(setup.duration_s, demo_past_s(setup)) if duration is None else parse_duration(duration)
+        _write(replace(setup, duration_s=duration_s), output, force)
 
 
 def _list_scenarios() -> None:

@@ -40,7 +40,7 @@ def compare_page(data: Data, picture: Picture | None) -> Page:
         Tile(
             TERMS[name].label,
             written(kpis[name]["after"], TERMS[name].unit),
-            f"was {written(kpis[name]['before'], TERMS[name].unit)}: {_verdict(kpis[name])}",
+            f"was {written(kpis[name]['before'], TERMS[name].unit)}: {_verdict(kpis[name], data)}",
         )
         for name in _LEADING
         if kpis[name]["change"] is not None
@@ -63,7 +63,8 @@ def compare_page(data: Data, picture: Picture | None) -> Page:
 
 def _headline(data: Data) -> str:
     if data["verdict"] == "unknown" and data["kpis"]["effective_util_pct"]["ci95"]:
-        return f"These runs are too uneven to judge: {_course('effective_util_pct', data)}."
+        course = _course("effective_util_pct", data)
+        return f"These runs are too uneven to judge: {course}. --from and --to can pick a steady part."
     if data["verdict"] == "unknown":
         return "These runs cannot show whether anything changed."
     moved = [*data["regressions"][:1], *data["improvements"][:1]] or ["effective_util_pct"]
@@ -87,7 +88,7 @@ def _table(names: Sequence[str], data: Data, note: str) -> list[Block]:
     table = Table(
         "",
         ("Figure", "Before", "After", "Change", interval, "Effect size", "Verdict"),
-        [_row(name, row, data["costs"]["currency"]) for name, row in rows.items()],
+        [_row(name, row, data) for name, row in rows.items()],
         (0, 6),
         note,
         [_TONES.get(row["verdict"], "neutral") for row in rows.values()],
@@ -95,8 +96,8 @@ def _table(names: Sequence[str], data: Data, note: str) -> list[Block]:
     return [table] if rows else []
 
 
-def _row(name: str, row: Data, currency: str) -> tuple[str, ...]:
-    unit = TERMS[name].unit
+def _row(name: str, row: Data, data: Data) -> tuple[str, ...]:
+    unit, currency = TERMS[name].unit, data["costs"]["currency"]
     interval = " to ".join(_signed(end, unit, currency) for end in row["ci95"]) if row["ci95"] else DASH
     return (
         TERMS[name].label,
@@ -104,7 +105,7 @@ def _row(name: str, row: Data, currency: str) -> tuple[str, ...]:
         _signed(row["change"], unit, currency),
         interval,
         _signed(row["effect_size"], "%", currency),
-        _verdict(row),
+        _verdict(row, data),
     )
 
 
@@ -117,8 +118,10 @@ def _signed(value: float | None, unit: str, currency: str) -> str:
     return size if not any(digit in size for digit in "123456789") else f"{'+' if value > 0 else '-'}{size}"
 
 
-def _verdict(row: Data) -> str:
-    return str(_VERDICTS.get(row["verdict"], row["verdict"]))
+def _verdict(row: Data, data: Data) -> str:
+    """In runs that cannot be judged, "no clear change" would read as reassurance."""
+    verdict = "unknown" if (row["verdict"], data["verdict"]) == ("unchanged", "unknown") else row["verdict"]
+    return str(_VERDICTS.get(verdict, verdict))
 
 
 def _scale(data: Data) -> str:

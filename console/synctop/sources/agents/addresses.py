@@ -18,8 +18,10 @@ from synctop_agent.wire import DEFAULT_PORT
 _SAFE_NAME = re.compile(r"(?:\w[\w.+@-]*@)?[\w:][\w.:%/+-]*")
 _IPV6 = re.compile(r"\[([0-9a-fA-F.]*:[0-9a-fA-F:.]+(?:%\w+)?)\](?::(.*))?")
 _HOST_AND_PORT = re.compile(r"(\w[\w.-]*)(?::(.*))?")
-# What other tools' host files hold beside names: comments, MPI's slots=8, Ansible's [group] and variables, quotes.
-_NOT_A_NAME = re.compile(r"""#.*|^\s*;.*|^\s*\[[A-Za-z_][\w:-]*\]\s*$|\s\w+\s*=.*|["']|^\s*- """)
+# What other tools' host files hold beside names: comments, MPI's slots=8, Ansible's variables, quotes.
+_NOT_A_NAME = re.compile(r"""#.*|^\s*;.*|\s\w+\s*=.*|["']|^\s*- """)
+_ANSIBLE_SECTION = re.compile(r"\[[A-Za-z_][\w.-]*(:vars|:children)?\]")
+_ANSIBLE_RANGE = re.compile(r"(?<=[\w.-])\[([0-9]+):([0-9]+)\]")
 
 
 class Address(NamedTuple):
@@ -85,9 +87,9 @@ def _daemon(scheme: str, name: str, default_port: int) -> Address:
 
 def _from_file(path: str, via: str | None) -> Iterator[Address]:
     count = 0
-    for number, line in enumerate(_read(path).splitlines(), 1):
+    for number, word in _host_lines(_read(path)):
         try:
-            addresses = _from_word(_NOT_A_NAME.sub("", line).strip(), via)
+            addresses = _from_word(word, via)
         except UserError as error:
             raise UserError(f"{path}, line {number}: {error}") from None
         count += len(addresses)
@@ -96,6 +98,17 @@ def _from_file(path: str, via: str | None) -> Iterator[Address]:
         yield from addresses
     if not count:
         raise UserError(f"{path} names no hosts: put one name or hostlist on each line")
+
+
+def _host_lines(text: str) -> Iterator[tuple[int, str]]:
+    """With their numbers. Ansible's sections of variables and of child groups name no hosts."""
+    names_hosts = True
+    for number, line in enumerate(text.splitlines(), 1):
+        word = _NOT_A_NAME.sub("", line).strip()
+        if section := _ANSIBLE_SECTION.fullmatch(word):
+            names_hosts = section[1] is None
+        elif names_hosts:
+            yield number, _ANSIBLE_RANGE.sub(r"[\1-\2]", word)
 
 
 def _read(path: str) -> str:

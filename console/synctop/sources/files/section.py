@@ -92,7 +92,8 @@ class Section:
                     f"{self._notes.file}: the column {quoted(columns[place].title)} has a unit that synctop cannot"
                     f" turn into that of {columns[place].name}"
                 )
-        if unused := [quoted(column.title) for column in columns if column.role is Role.OTHER and column.title]:
+        others = [column.title for column in columns if column.role is Role.OTHER]
+        if unused := [quoted(title) for title in others if title not in ("", "-")]:
             self._notes.assume(f"columns not used: {listed(unused, 6)}")
 
     def _times(self, texts: dict[int, Cells], date_lines: Cells, lines: NDArray[np.int64]) -> NDArray[np.int64]:
