@@ -1,9 +1,12 @@
 """The entry point. Imports take a moment, and Ctrl-C during them must be as quiet as it is later."""
 
+import os
 import sys
 
 
 def run() -> None:
+    # numpy would start a thread for each core of a login node, where threads are often rationed, and none would help.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         from synctop.cli.main import main
 

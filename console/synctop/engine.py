@@ -75,7 +75,7 @@ class Engine:
 
     def _analyse(self, begin: Begin, items: Iterable[Item]) -> None:
         self.begin = begin
-        timeline = Timeline(begin, self._places())
+        timeline = Timeline(begin, self._places(), by_step=self.history is None)
         analyser = Analyser(begin, self._settings.thresholds)
         if self.history:
             self.history.begin(begin)

@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 
@@ -69,3 +71,25 @@ def test_attributes_apply_from_their_time_and_late_samples_are_not_analysed():
     (second,) = [ticks for item in [*builder.drain(), Seal(START_MS + 9500)] for ticks in timeline.add(item)]
     assert [ticks.inventory.gpus[0].text("job") for ticks in (first, second)] == ["a", "b"]
     assert np.isnan(second.gpu["power_w"]).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_waiting_for_whole_steps_changes_no_tick(seed):
+    """With lost and late samples, silences, and holes too long to be spelled out."""
+    rng, builder, items, now_ms = random.Random(seed), StreamBuilder(), [], START_MS
+    id = builder.describe(START_MS, Entity("n", Kind.GPU, "0"))
+    for second in range(600):
+        silent = second % 200 > 120
+        now_ms += 1000 * (rng.choice([3, 2000]) if rng.random() < 0.03 else 1)
+        if not silent and rng.random() < 0.9:
+            builder.sample(now_ms - rng.choice([0, 0, 0, 2000]), id, {"power_w": second})
+        items += [*builder.drain(), Seal(now_ms + 499)]
+
+    def released(by_step):
+        timeline = Timeline(Begin(1000), by_step=by_step)
+        runs = [ticks for item in items for ticks in timeline.add(item)] + list(timeline.finish())
+        return len(runs), np.concatenate([[ticks.times, ticks.gpu["power_w"][:, 0]] for ticks in runs], axis=1)
+
+    (often, each_seal), (seldom, each_step) = released(False), released(True)
+    assert np.array_equal(each_seal, each_step, equal_nan=True)
+    assert seldom < often

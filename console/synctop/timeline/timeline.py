@@ -25,15 +25,22 @@ def ticks_a_step(tick_ms: int) -> int:
 
 
 class Timeline:
-    """A run of ticks never crosses the edge of a step, so analysis sees the same however the stream was sealed."""
+    """A run of ticks never crosses the edge of a step, so analysis sees the same however the stream was sealed.
 
-    def __init__(self, begin: Begin, host_defaults: Mapping[str, Attributes] | None = None) -> None:
+    With `by_step`, sealed ticks wait until their step is whole. That is cheaper, and only a screen needs them sooner.
+    """
+
+    def __init__(
+        self, begin: Begin, host_defaults: Mapping[str, Attributes] | None = None, by_step: bool = False
+    ) -> None:
         tick_ms = begin.tick_ms
         self.registry = Registry(host_defaults or {})
         self.late: list[tuple[Kind, Rows]] = []  # the last batch's rows that came after their seal: to draw only
         self._tick_ms = tick_ms
         self._step = ticks_a_step(tick_ms)
         self._next: int | None = None  # the first tick that has not been released
+        self._sealed = 0  # the first that has not been sealed
+        self._by_step = by_step
         self._started = False
         self._first_seal = 0
         # Time starts with the first sample. Live, it must start without one too, or nobody would hear of the silence.
@@ -49,7 +56,7 @@ class Timeline:
         """The ticks that this item completes. They must be taken before the next item is added."""
         self.late = []
         if isinstance(item, Seal):
-            return self._release(self._tick_of(item.time_ms + 1))
+            return self._seal(self._tick_of(item.time_ms + 1))
         if isinstance(item, Batch):
             self._add_batch(item)
         elif isinstance(item, Describe | Event):
@@ -60,8 +67,10 @@ class Timeline:
 
     def finish(self) -> Iterator[Ticks]:
         """What was never sealed, at the end of the stream."""
-        last = max((int(rows.ticks[-1]) for parts in self._rows.values() for rows in parts), default=None)
-        return iter(()) if last is None else self._release(last + 1)
+        if self._started:
+            yield from self._release(self._sealed)
+        if ends := [int(rows.ticks[-1]) + 1 for parts in self._rows.values() for rows in parts]:
+            yield from self._release(max(ends))
 
     def unsealed_descriptions(self) -> list[Describe]:
         return [item for *_, item in sorted(self._waiting) if isinstance(item, Describe)]
@@ -78,10 +87,22 @@ class Timeline:
             order = ticks.argsort(kind="stable")
             rows = Rows(ticks[order], rows.slots[order], names, table.take(order, axis=1))
         if self._next is not None:
-            late, rows = rows.split(self._next)
+            late, rows = rows.split(max(self._next, self._sealed))
             self.late = [(batch.kind, late)] if len(late.ticks) else []
         if len(rows.ticks):
             self._rows[batch.kind].append(rows)
+
+    def _seal(self, end: int) -> Iterator[Ticks]:
+        before, self._sealed = self._sealed, max(self._sealed, end)
+        if self._by_step and self._started and self._next is not None:
+            if end < (edge := self._edge_after(self._next)):
+                return
+            if end > edge:
+                yield from self._release(before)  # what waited must not fall into a hole that this seal opens
+        yield from self._release(end)
+
+    def _edge_after(self, tick: int) -> int:
+        return (tick // self._step + 1) * self._step
 
     def _release(self, end: int) -> Iterator[Ticks]:
         if self._next is None or not self._started:
@@ -98,7 +119,7 @@ class Timeline:
                 self._next = resumes - 1
                 for resampler in self._resamplers.values():
                     resampler.forget()
-            first, self._next = self._next, min(end, (self._next // self._step + 1) * self._step)
+            first, self._next = self._next, min(end, self._edge_after(self._next))
             yield self._ticks(first, self._next)
 
     def _earliest_sample(self, default: int) -> int:
@@ -135,7 +156,7 @@ class Timeline:
                 rows, slots = np.divmod(np.flatnonzero(sampled), len(node_of))
                 fresh[rows, node_of[slots]] = True
         if fresh.any():
-            self._last_sampled = end
+            self._last_sampled = first + int(np.flatnonzero(fresh.any(axis=1))[-1]) + 1
         gpu, host, port, mig = (readings[kind] for kind in (Kind.GPU, Kind.HOST, Kind.PORT, Kind.MIG))
         return Ticks(first, self._tick_ms / 1000, inventory, gpu, host, port, mig, fresh, events)
 
