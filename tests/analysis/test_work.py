@@ -2,6 +2,10 @@
 
 import pytest
 
+from synctop.reports.document import document
+from synctop.reports.scope import Scope
+from synctop.reports.survey import survey
+from synctop.settings.loader import default_settings
 from synctop.stream import Describe, Entity, Kind
 from tests.analysis.running import FREE, HOLDING, SPINNING, WORKING, analyse, scripted
 
@@ -140,3 +144,21 @@ def test_fractions_in_a_percent_column_do_not_make_a_working_gpu_idle():
 def test_with_nothing_but_activity_to_go_by_a_gpu_is_free_two_minutes_after_its_last_work():
     gpu = lambda t, n, g: {"job": None, "util_pct": 100 * (t < 100), "power_w": 560 if t < 100 else 70}
     assert analyse(scripted(gpu, 900, nodes=1)).between(220, 900).ledger["unallocated"] == 1
+
+
+def joined_late(second_node_at_s):
+    """A steady job whose NVLink carries far more than its fabric, and whose second node is slow to answer."""
+
+    def seen(readings):
+        return lambda t, n, *_: readings if n == 0 or t >= second_node_at_s else None
+
+    return scripted(seen({**WORKING, "nvlink_tx_mib_s": 90000}), 900, host=seen({"fabric_tx_mib_s": 6000}))
+
+
+@pytest.mark.parametrize("second_node_at_s", [5, 150])
+def test_pace_does_not_set_one_link_against_another(second_node_at_s):
+    stream = joined_late(second_node_at_s)
+    outcome = analyse(stream)
+    assert (outcome.incidents, outcome.jobs["1"].pace) == ([], 1)
+    kpis = document(survey(stream, "run", default_settings(), Scope()), default_settings())["kpis"]
+    assert (kpis["pace_pct"], kpis["pace_cv_pct"]) == (100, 0)

@@ -37,5 +37,5 @@ def check(data, folder):
 
 
 if __name__ == "__main__":
-    # Under atheris, and not without it, each input leaves about 70 kB behind. More would reach the cap on memory.
-    fuzz("logs", ("synctop.sources.files",), lambda _: map(str.encode, SEEDS), check, ["-runs=10000"])
+    # Under atheris, and not without it, each input leaves about 70 kB behind, so the cap on memory is higher.
+    fuzz("logs", ("synctop.sources.files",), lambda _: map(str.encode, SEEDS), check, ["-rss_limit_mb=4096"])

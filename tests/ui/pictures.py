@@ -1,4 +1,4 @@
-"""The README's pictures: `python -m tests.ui.pictures` draws docs/images/ from the demo. It needs rsvg-convert."""
+"""The manual's pictures: `python -m tests.ui.pictures` draws docs/images/ from the demo. It needs rsvg-convert."""
 
 import subprocess
 from html import escape
@@ -12,12 +12,12 @@ from tests.support import ROOT, program
 from tests.ui.driving import Driver, simulated
 
 CELL_W, CELL_H, MARGIN = 9, 18, 10
-DARK, LIGHT = ("#14161b", "#d8dce3"), ("#ffffff", "#1c1c1c")
+BACKGROUND_AND_TEXT = ("#14161b", "#d8dce3")
 _SHADES = {"░": 0.25, "▒": 0.5, "▓": 0.75}
 _DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
 
 
-def svg(canvas, colours=DARK):
+def svg(canvas, colours=BACKGROUND_AND_TEXT):
     """Blocks are drawn as shapes, as terminals do, so that they join up in any font."""
     width, height = canvas.width * CELL_W + 2 * MARGIN, canvas.height * CELL_H + 2 * MARGIN
     parts = [
@@ -33,7 +33,7 @@ def svg(canvas, colours=DARK):
     return "".join([*parts, "</svg>"])
 
 
-def save_png(canvas, path, colours=DARK):
+def save_png(canvas, path, colours=BACKGROUND_AND_TEXT):
     subprocess.run([program("rsvg-convert"), "-o", str(path)], input=svg(canvas, colours).encode(), check=True)
 
 

@@ -66,6 +66,7 @@ class Job:
         self.steps: deque[JobStep] = deque(maxlen=_KEPT_STEPS)
         self.evidence = Lockstep()
         self.levels = Levels()
+        self.link = ""  # the metric that its pace is read from
         self.pace = Pace()
         self.pauses = Pauses(thresholds.checkpoint_stall.write_mib_s)
         self.restarts = Restarts()
@@ -98,6 +99,12 @@ class Job:
             self.rank_nodes, places = np.unique(node_of_gpu[ranks], return_inverse=True)
             self.ranks_by_node = Groups(places, len(self.rank_nodes))
             self.pauses.abandon()
+
+    def set_link(self, link: str) -> None:
+        """It changes as a second node comes into view, and what was sent over the old link is then no yardstick."""
+        if self.link and link != self.link:
+            self.pace = Pace()
+        self.link = link
 
     def latest(self, count: int) -> list[JobStep]:
         """Newest first."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from synctop.analysis.pauses import PROVISIONAL_S
-from synctop.analysis.results import Booking
+from synctop.analysis.results import Booking, Traffic
 from synctop.analysis.tally import ROWS, State, Sum, Tally
 from synctop.arrays import Floats, Groups, Ints, Mask, widened
 
@@ -35,7 +35,7 @@ class Entry:
     roster: Roster
     sums: Floats  # [row, GPU]
     paused: Floats  # [2, GPU]: the parts of data wait and of sync wait that fell within a pause
-    paces: dict[str, float] = field(default_factory=dict)
+    paces: dict[str, Traffic] = field(default_factory=dict)
     tokens: dict[str, float] = field(default_factory=dict)
     _causes: dict[str, int] = field(default_factory=dict)
     _by_job: dict[str, Floats] | None = None

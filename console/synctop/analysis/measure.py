@@ -14,6 +14,7 @@ from synctop.analysis.levels import UTILISATION, Signals
 from synctop.analysis.lockstep import LEAST_TRAFFIC_MIB_S
 from synctop.analysis.pace import Pace
 from synctop.analysis.pauses import PROVISIONAL_S, Pause, PauseSigns
+from synctop.analysis.results import Traffic
 from synctop.analysis.tally import State
 from synctop.analysis.throttling import Throttling
 from synctop.arrays import Floats, Mask, highest, mean, mean_along, median, quantile, ratio, row_quantiles, total
@@ -42,7 +43,7 @@ class Sheet:
     stepping: Mask
     unused_s: Floats  # by GPU: idle while its job worked
     explanations: list[tuple[str, float, int]]  # a job, since when, and the State of its paused time
-    paces: dict[str, float]
+    paces: dict[str, Traffic]
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,10 @@ class Measurer:
             table, slots, names = frame.host, job.rank_nodes, ("fabric_tx_mib_s", "net_tx_mib_s")
         else:
             table, slots, names = frame.gpu, job.ranks, ("nvlink_tx_mib_s", "pcie_tx_mib_s")
-        for name in names:
+        # Links carry very different amounts, so a lost reading is never made up from a worse one.
+        for name in names[:1] if job.link == names[0] else names:
             if name in table and not np.isnan(table.mean(name)[slots]).all():
+                job.set_link(name)
                 return mean_along(table[name][:, slots], 1), name == names[0]
         return np.full(len(frame.ticks), np.nan), False
 
@@ -258,7 +261,7 @@ class Measurer:
             job.mean_data_wait.add(1 - step.busy, duration_s)
             job.pace.add(step.end, duration_s, traffic, step.work, job.troubled or step.starved)
             if traffic >= LEAST_TRAFFIC_MIB_S:
-                sheet.paces[job.name] = traffic
+                sheet.paces[job.name] = Traffic(job.link, traffic)
             if not (job.troubled or step.starved) or job.usual_work.seen_s < 30:
                 job.usual_work.add(step.work, duration_s)
                 job.usual_busy.add(step.busy, duration_s)

@@ -148,6 +148,12 @@ class Diagnosis:
     node_tallies: Floats  # [row, node], over the indices' window; Tally(node_tallies[:, slot]) is one node's
 
 
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    link: str  # the metric; amounts on different links cannot be compared
+    mib_s: float  # a node, or a GPU
+
+
 @dataclass(frozen=True, eq=False)
 class Booking:
     """One step's tallies, final. They come two minutes behind, once its pauses have been explained."""
@@ -157,7 +163,7 @@ class Booking:
     by_gpu: Floats  # [row, GPU]
     by_job: Mapping[str, Tally]
     gpu_slots: Mapping[str, Ints]  # each job's GPUs in this step
-    paces: Mapping[str, float]  # of the jobs that were stepping: traffic in MiB/s a node
+    paces: Mapping[str, Traffic]  # of the jobs that were stepping
     tokens: Mapping[str, float]  # of the jobs that count them
 
 

@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from synctop.analysis.results import Interruption, JobSummary
+from synctop.analysis.results import Interruption, JobSummary, Traffic
 from synctop.analysis.tally import ROWS, State, Sum, Tally
 from synctop.arrays import Floats, Ints
 
@@ -92,6 +92,7 @@ class JobAccount(Account):
     interruptions: dict[float, Interruption] = field(default_factory=dict)
     _latest_slots: Ints | None = None
     _hot: bool = False
+    _link: str = ""
     _minute_pace: tuple[float, float] = (0.0, 0.0)  # seconds, and traffic
     _paces: Floats = field(default_factory=lambda: np.zeros(4))  # of the minutes: count, sum, squares, best
 
@@ -99,15 +100,17 @@ class JobAccount(Account):
     def user(self) -> str | None:
         return self.summary.user if self.summary else None
 
-    def book(self, sums: Floats, slots: Ints, start: float, end: float, pace: float | None) -> None:
+    def book(self, sums: Floats, slots: Ints, start: float, end: float, pace: Traffic | None) -> None:
         self.minute += sums
         self.start, self.end = min(self.start, start), end
         if slots is not self._latest_slots and not np.array_equal(slots, self.slots):
             self.slots, self.gpus = np.union1d(self.slots, slots), max(self.gpus, len(slots))
         self._latest_slots = slots
-        if pace is not None and pace > 0:
+        if pace is not None:
+            if pace.link != self._link:
+                self._link, self._minute_pace, self._paces = pace.link, (0.0, 0.0), np.zeros(4)
             seconds, traffic = self._minute_pace
-            self._minute_pace = (seconds + end - start, traffic + pace * (end - start))
+            self._minute_pace = (seconds + end - start, traffic + pace.mib_s * (end - start))
 
     def note(self, summary: JobSummary, within: bool) -> None:
         """The analysis counts restarts from when it first saw the job, which it does anew after a gap."""
