@@ -32,6 +32,7 @@ def test_a_server_that_scrapes_is_followed(store, tmp_path):
         with watching(f"prometheus+http://{server}") as watch:
             began_ms = now_ms()
             watch.until(lambda seen: seen.sealed_ms > began_ms and seen.values(Entity("gpu1"), "cpu_pct"))
+            watch.until(lambda seen: len(seen.times(GPU, "power_w")) > 2)  # each target is scraped at its own offset
     assert (watch.nodes, watch.begin.tick_ms, watch.host("gpu1")["state"]) == (["gpu1"], 1000, "up")
     times = watch.times(GPU, "power_w")
     assert len(times) == len(set(times)) > 2
