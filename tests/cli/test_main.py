@@ -6,13 +6,14 @@ import sys
 import pytest
 from typer.main import get_command
 
-from synctop.cli.main import app
+from synctop.cli.commands import SUMMARIES
+from synctop.cli.main import application
 from tests.support import SYNCTOP, invoke, program, synctop
 
 
-@pytest.mark.parametrize("name", get_command(app).commands)
+@pytest.mark.parametrize("name", SUMMARIES)
 def test_every_commands_help_has_an_example(name):
-    assert f"synctop {name}" in get_command(app).commands[name].help.partition("Example")[2]
+    assert f"synctop {name}" in get_command(application([name])).commands[name].help.partition("Example")[2]
 
 
 def test_version():
@@ -35,7 +36,8 @@ def test_a_url_in_place_of_a_file_is_refused_without_its_password():
 
 
 def test_help_loads_no_heavy_library():
-    probe = "import sys, synctop.cli.main; print({'numpy', 'textual', 'httpx', 'pydantic'} & set(sys.modules))"
+    probe = "from synctop.cli.main import *; application(SUMMARIES); "
+    probe += "print({'numpy', 'textual', 'httpx', 'pydantic'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout == "set()\n"
 
 
@@ -140,3 +142,7 @@ def test_demo_recordings_that_count_tokens_can_be_scaled(tmp_path):
     small, large = json.loads(invoke("scaling", *paths.values(), "--format=json").stdout)["sizes"]
     assert (small["gpus"], small["efficiency_pct"], large["gpus"]) == (8, 100, 64)
     assert 80 < large["efficiency_pct"] < 99
+
+
+def test_a_mistyped_command_gets_a_hint():
+    assert invoke("docter").stderr.endswith("Did you mean 'doctor'? See synctop --help.\n")

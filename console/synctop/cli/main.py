@@ -1,58 +1,36 @@
 """Lists the commands, and turns errors into one line and an exit code."""
 
+import inspect
+import os
 import sys
+from collections.abc import Collection
+from importlib import import_module
+from keyword import iskeyword
 from typing import Annotated
 
 import typer
 
 from synctop import __version__
-from synctop.cli.commands import (
-    agent,
-    check,
-    compare,
-    demo,
-    doctor,
-    export,
-    import_,
-    info,
-    mark,
-    record,
-    replay,
-    report,
-    scaling,
-    serve,
-    silence,
-    watch,
-)
+from synctop.cli.commands import SUMMARIES
 from synctop.cli.output import explained, notice, result
 from synctop.errors import UserError
 
-_COMMANDS = (
-    demo,
-    watch,
-    record,
-    replay,
-    report,
-    compare,
-    scaling,
-    import_,
-    export,
-    info,
-    check,
-    serve,
-    silence,
-    mark,
-    agent,
-    doctor,
-)
 _OWN_OPTIONS = ("--help", "--version", "--install-completion", "--show-completion")
 
-app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
-for module in _COMMANDS:
-    app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
+
+def application(loaded: Collection[str]) -> typer.Typer:
+    """The other commands are only listed, since loading them all takes a third of the time that help does."""
+    app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(root)
+    for name, summary in SUMMARIES.items():
+        if name in loaded:
+            command = import_module(f"synctop.cli.commands.{name}{'_' * iskeyword(name)}").command
+            app.command(name, help=f"{summary}\n\n{inspect.getdoc(command)}")(command)
+        else:
+            app.command(name, help=summary)(lambda: None)
+    return app
 
 
-@app.callback(invoke_without_command=True)
 def root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
     """top for a GPU training cluster. With no command, it watches this machine.
 
@@ -67,8 +45,7 @@ def _command_first(words: list[str]) -> list[str]:
     """Options may come before the command. With no command, they are those of `watch local`."""
     if words and (not words[0].startswith("--") or words[0] in _OWN_OPTIONS):
         return words
-    names = {command.name for command in app.registered_commands}
-    place = next((place for place, word in enumerate(words) if word in names), None)
+    place = next((place for place, word in enumerate(words) if word in SUMMARIES), None)
     return ["watch", "local", *words] if place is None else [words[place], *words[:place], *words[place + 1 :]]
 
 
@@ -76,6 +53,7 @@ def main() -> None:
     words = _command_first(sys.argv[1:])
     # To a monitoring system 2 means critical, so `check` reports bad usage as 3, unknown.
     bad_usage = 3 if words[0] == "check" else 2
+    app = application(SUMMARIES if "_SYNCTOP_COMPLETE" in os.environ else words)
     try:
         sys.exit(app(words, prog_name="synctop", standalone_mode=False))
     except (UserError, OSError) as error:
@@ -83,5 +61,6 @@ def main() -> None:
     except typer.Abort:
         sys.exit(130)
     except typer.TyperException as error:
-        notice(f"{error.format_message().rstrip('.')}. See synctop --help.")
+        message = error.format_message().rstrip(".")
+        notice(f"{message}{'' if message.endswith('?') else '.'} See synctop --help.")
     sys.exit(bad_usage)

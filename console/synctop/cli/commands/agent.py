@@ -41,10 +41,7 @@ def command(
     ] = None,
     force: Force = False,
 ) -> None:
-    """Serve this node's samples to consoles, as a daemon.
-
-    Example: synctop agent, and then synctop watch tcp://127.0.0.1
-    """
+    """Example: synctop agent, and then synctop watch tcp://127.0.0.1"""
     if output:
         from synctop.sources.agents.bootstrap import write_daemon
 

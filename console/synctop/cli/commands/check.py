@@ -33,9 +33,7 @@ def command(
     hardware: Annotated[bool, typer.Option("--hardware", help="Only the nodes' own faults, within 5 s.")] = False,
     format: Annotated[Literal["text", "json"], typer.Option("--format", help="One line either way.")] = "text",
 ) -> None:
-    """Give one verdict, as a Nagios plugin does.
-
-    Exits 0 fine, 1 warning, 2 critical, 3 unknown.
+    """Exits 0 fine, 1 warning, 2 critical, 3 unknown.
 
     Example: synctop check local --hardware
     """

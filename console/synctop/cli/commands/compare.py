@@ -23,10 +23,7 @@ def command(
         typer.Option("--fail-on-regression", help="Exit 1 if the outcome got worse, and 2 if that cannot be told."),
     ] = False,
 ) -> None:
-    """Say what changed between two runs, and how sure that is.
-
-    Example: synctop compare monday.synctop tuesday.synctop -o change.html
-    """
+    """Example: synctop compare monday.synctop tuesday.synctop -o change.html"""
     from synctop.reports.compare import comparison
     from synctop.reports.pictures.across_runs import coherence
     from synctop.reports.words.compare import compare_page

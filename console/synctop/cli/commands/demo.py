@@ -42,10 +42,7 @@ def command(
     list_scenarios: Annotated[bool, typer.Option("--list", help="List the scenarios.")] = False,
     force: Force = False,
 ) -> None:
-    """Open the console on a simulated cluster.
-
-    Example: synctop demo hang --nodes 64
-    """
+    """Example: synctop demo hang --nodes 64"""
     if list_scenarios:
         _list_scenarios()
         return

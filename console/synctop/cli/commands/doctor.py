@@ -22,9 +22,7 @@ def command(
         str | None, typer.Option(metavar="D", help="Look for this long, not just until each node has answered.")
     ] = None,
 ) -> None:
-    """Say what can be measured on each node, and how to mend gaps.
-
-    Exits 1 if a node gives no samples.
+    """Exits 1 if a node gives no samples.
 
     Example: synctop doctor 'gpu[001-064]'
     """

@@ -21,10 +21,7 @@ def command(
     end: To = None,
     force: Force = False,
 ) -> None:
-    """Write the samples as a table, or a cut of a recording.
-
-    Example: synctop export run.synctop --from 14:00 --to 14:30 --anonymize -o incident.csv.gz
-    """
+    """Example: synctop export run.synctop --from 14:00 --to 14:30 --anonymize -o incident.csv.gz"""
     from synctop.cli.convert import convert
 
     convert(inputs, files, output, (start, end), anonymize, force)

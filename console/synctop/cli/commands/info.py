@@ -14,7 +14,7 @@ def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording, or a folder of them.")],
     format: Annotated[Literal["text", "json"], typer.Option("--format", help="How to print it.")] = "text",
 ) -> int:
-    """Say what a recording holds, whether it is intact, and its digest. Exits 1 if it is damaged.
+    """Exits 1 if it is damaged.
 
     Example: synctop info night.synctop
     """

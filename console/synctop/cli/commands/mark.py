@@ -20,10 +20,7 @@ def command(
     key: Annotated[str | None, typer.Argument(metavar="KEY", help="An incident. With none, they are listed.")] = None,
     mark: Annotated[Literal["ack", "useful", "false"] | None, typer.Argument(metavar="ack|useful|false")] = None,
 ) -> None:
-    """List, acknowledge or rate the incidents of a `serve`.
-
-    Example: synctop mark /var/lib/synctop KEY ack
-    """
+    """Example: synctop mark /var/lib/synctop KEY ack"""
     from synctop.alerts import requests
     from synctop.alerts.folder import Folder
 

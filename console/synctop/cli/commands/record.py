@@ -34,10 +34,7 @@ def command(
     ] = None,
     force: Force = False,
 ) -> None:
-    """Record a cluster, with no screen.
-
-    Example: synctop record 'gpu[001-064]' -o night.synctop --duration 8h
-    """
+    """Example: synctop record 'gpu[001-064]' -o night.synctop --duration 8h"""
     from synctop.engine import Engine
     from synctop.recording import open_recorder
     from synctop.recording.unattended import Overseer

@@ -28,10 +28,7 @@ def command(
     start: From = None,
     end: To = None,
 ) -> None:
-    """Open the console on recordings or logs.
-
-    Example: synctop replay night.synctop --from 03:10
-    """
+    """Example: synctop replay night.synctop --from 03:10"""
     from synctop.cli.progress import progress_bar
     from synctop.ui.session import Session
     from synctop.ui.theme import Look

@@ -7,10 +7,7 @@ from synctop.cli.reporting import Order, with_order
 @with_inputs(files=True)
 @with_order
 def command(inputs: Inputs, order: Order, files: Files) -> None:
-    """Say what was lost, why, and what it cost.
-
-    Example: synctop report night.synctop --from 02:00 -o night.html
-    """
+    """Example: synctop report night.synctop --from 02:00 -o night.html"""
     from synctop.reports.document import document
     from synctop.reports.pictures.report import report_pictures
     from synctop.reports.words.report import report_page

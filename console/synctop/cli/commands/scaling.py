@@ -28,10 +28,7 @@ def command(
         str | None, typer.Option(metavar="N", help="One GPU's throughput at 100%, in place of the smallest run's.")
     ] = None,
 ) -> None:
-    """Give efficiency by GPU count, the knee, and the cost of work.
-
-    Example: synctop scaling 8.synctop 64.synctop 512.synctop --throughput 410,3100,19800
-    """
+    """Example: synctop scaling 8.synctop 64.synctop 512.synctop --throughput 410,3100,19800"""
     from synctop.reports.pictures.across_runs import efficiency
     from synctop.reports.scaling import measured, scaling
     from synctop.reports.words.scaling import scaling_page

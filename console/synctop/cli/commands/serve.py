@@ -46,10 +46,7 @@ def command(
     alertmanager: Alertmanagers = None,
     webhook: Webhooks = None,
 ) -> None:
-    """Watch unattended: alerts, /metrics and rotating recordings.
-
-    Example: synctop serve slurm:all --record /var/lib/synctop --alertmanager http://localhost:9093
-    """
+    """Example: synctop serve slurm:all --record /var/lib/synctop --alertmanager http://localhost:9093"""
     # Until there is something to flush, a request to stop is met at once.
     on_stop_signals(_exit)
     from synctop.alerts.folder import Folder, default_folder

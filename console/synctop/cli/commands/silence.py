@@ -18,7 +18,7 @@ def command(
     kind: Annotated[str | None, typer.Option("--kind", metavar="KIND", help="Incidents of this kind.")] = None,
     duration: Annotated[str | None, typer.Option("--for", metavar="D", help="How long; 0 lifts the silence.")] = None,
 ) -> None:
-    """Keep a `serve` from announcing some incidents for a time. With no options, list its silences.
+    """With no options, list its silences.
 
     Example: synctop silence /var/lib/synctop --node 'gpu[017-020]' --for 4h
     """

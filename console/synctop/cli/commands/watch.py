@@ -29,10 +29,7 @@ def command(
     webhook: Webhooks = None,
     force: Force = False,
 ) -> None:
-    """Open the console on a live cluster.
-
-    Example: synctop watch 'gpu[001-064]' --record night.synctop
-    """
+    """Example: synctop watch 'gpu[001-064]' --record night.synctop"""
     from synctop.alerts.pager import open_pager
     from synctop.recording import open_recorder
     from synctop.ui.session import Session
