@@ -12,33 +12,33 @@ from tests.support import ROOT, program
 from tests.ui.driving import Driver, simulated
 
 CELL_W, CELL_H, MARGIN = 9, 18, 10
-BACKGROUND_AND_TEXT = ("#14161b", "#d8dce3")
+_PAPER, _TEXT = "#14161b", "#d8dce3"
 _SHADES = {"░": 0.25, "▒": 0.5, "▓": 0.75}
 _DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
 
 
-def svg(canvas, colours=BACKGROUND_AND_TEXT):
+def svg(canvas):
     """Blocks are drawn as shapes, as terminals do, so that they join up in any font."""
     width, height = canvas.width * CELL_W + 2 * MARGIN, canvas.height * CELL_H + 2 * MARGIN
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-size="15"'
-        f' font-family="DejaVu Sans Mono, monospace"><rect width="100%" height="100%" fill="{colours[0]}"/>'
+        f' font-family="DejaVu Sans Mono, monospace"><rect width="100%" height="100%" fill="{_PAPER}"/>'
     ]
     for y, (glyphs, inks) in enumerate(zip(canvas.glyphs, canvas.inks, strict=True)):
         x = 0
         for (glyph, ink), run in groupby(zip(glyphs, inks, strict=True)):
             count = len(list(run))
-            parts += _run(canvas.look, glyph, ink, MARGIN + x * CELL_W, MARGIN + y * CELL_H, count, colours)
+            parts += _run(canvas.look, glyph, ink, MARGIN + x * CELL_W, MARGIN + y * CELL_H, count)
             x += count
     return "".join([*parts, "</svg>"])
 
 
-def save_png(canvas, path, colours=BACKGROUND_AND_TEXT):
-    subprocess.run([program("rsvg-convert"), "-o", str(path)], input=svg(canvas, colours).encode(), check=True)
+def save_png(canvas, path):
+    subprocess.run([program("rsvg-convert"), "-o", str(path)], input=svg(canvas).encode(), check=True)
 
 
-def _run(look, glyph, ink: Ink, x, y, count, colours):
-    pen, (paper, colour) = PENS[ink], colours
+def _run(look, glyph, ink: Ink, x, y, count):
+    pen, paper, colour = PENS[ink], _PAPER, _TEXT
     if look.colours and pen.of_256:
         colour = Color.from_ansi(pen.of_256).get_truecolor().hex
 

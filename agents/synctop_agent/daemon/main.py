@@ -51,13 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--listen", metavar="HOST:PORT", default=f"127.0.0.1:{DEFAULT_PORT}", help="default: %(default)s")
     add("--root", metavar="DIR", default="/", help="where the host's proc and sys are")
-    add(
-        "--interval",
-        metavar="D",
-        type=_interval,
-        default=os.environ.get("SYNCTOP_INTERVAL") or "1s",
-        help="time between samples (1s)",
-    )
+    add("--interval", metavar="D", type=_interval, help="time between samples (1s)")
     add("--tls-cert", metavar="FILE", help="a PEM certificate")
     add("--tls-key", metavar="FILE", help="its key, if that is a file of its own")
     add("--token-file", metavar="FILE", help=f"holds the secret that consoles must give; or set {TOKEN_VARIABLE}")
@@ -67,7 +61,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--tokens-file", metavar="PATH", help="a metrics text file in which a job counts tokens")
     add("--version", action="version", version="synctop-agent " + __version__)
     parser.set_defaults(
-        token_file=os.environ.get("SYNCTOP_TOKEN_FILE") or None, names=os.environ.get("SYNCTOP_NAMES") or "yes"
+        interval=os.environ.get("SYNCTOP_INTERVAL") or "1s",
+        token_file=os.environ.get("SYNCTOP_TOKEN_FILE") or None,
+        names=os.environ.get("SYNCTOP_NAMES") or "yes",
     )
     return parser
 

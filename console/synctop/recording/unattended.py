@@ -67,7 +67,7 @@ class Overseer:
             attributes.get("state") in ("connecting", "up") and id not in self._troubles
             for id, attributes in enumerate(self._inventory.attributes)
         )
-        return time.monotonic() - self._since >= self._duration_s + _CONNECT_GRACE_S * connecting
+        return self.sampled_s >= self._duration_s + _CONNECT_GRACE_S * connecting
 
     def _tell_of_nodes(self) -> None:
         """One line for each piece of news, however many nodes it is about, and none for a retry that fails alike."""

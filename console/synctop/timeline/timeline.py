@@ -66,7 +66,7 @@ class Timeline:
         return iter(())
 
     def finish(self) -> Iterator[Ticks]:
-        """What was never sealed, at the end of the stream."""
+        """At the end of the stream: what waits for its step, and what was never sealed."""
         if self._started:
             yield from self._release(self._sealed)
         if ends := [int(rows.ticks[-1]) + 1 for parts in self._rows.values() for rows in parts]:
@@ -155,8 +155,8 @@ class Timeline:
                 )
                 rows, slots = np.divmod(np.flatnonzero(sampled), len(node_of))
                 fresh[rows, node_of[slots]] = True
-        if fresh.any():
-            self._last_sampled = first + int(np.flatnonzero(fresh.any(axis=1))[-1]) + 1
+        if len(heard := np.flatnonzero(fresh.any(axis=1))):
+            self._last_sampled = first + int(heard[-1]) + 1
         gpu, host, port, mig = (readings[kind] for kind in (Kind.GPU, Kind.HOST, Kind.PORT, Kind.MIG))
         return Ticks(first, self._tick_ms / 1000, inventory, gpu, host, port, mig, fresh, events)
 

@@ -49,12 +49,8 @@ def _overdue_since(scene: Scene, job: Job) -> float | None:
 
 
 def _finding(scene: Scene, job: Job, began: float, busy: Floats, watts: float) -> Finding:
-    inventory, start, lasted_s, spinning = (
-        scene.frame.inventory,
-        job.restarts.current,
-        scene.time - began,
-        busy >= _IDLE,
-    )
+    inventory, start = scene.frame.inventory, job.restarts.current
+    lasted_s, spinning = scene.time - began, busy >= _IDLE
     absent = _standing_out(job, job.ranks[busy < _IDLE], inventory.node_of_gpu)
     evidence = [
         f"{counted(int(spinning.sum()), 'GPU')} read {percent(mean(busy[spinning]))} busy"

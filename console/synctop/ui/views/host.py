@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from synctop.ui import words
-from synctop.ui.canvas import Box, Words
+from synctop.ui.canvas import Box, Words, labelled
 from synctop.ui.parts.charts import Lane, draw_lanes, lane_axis
 from synctop.ui.scene import Scene
 from synctop.ui.theme import Ink
@@ -27,10 +27,8 @@ _LEAST_LANE = 2
 
 
 def host_readings(scene: Scene, slot: int, but: Collection[str] = ()) -> list[list[Words]]:
-    values = ((m.name, float(scene.host_reading(m.name)[slot])) for m in HOST_METRICS if m.name not in but)
-    return [
-        [(f"{words.label(name)} ", Ink.FAINT), words.reading(name, value)] for name, value in values if value == value
-    ]
+    names = (metric.name for metric in HOST_METRICS if metric.name not in but)
+    return labelled({words.label(name): words.reading(name, float(scene.host_reading(name)[slot])) for name in names})
 
 
 def draw_host(box: Box, scene: Scene, slot: int) -> None:
