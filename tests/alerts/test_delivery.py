@@ -120,9 +120,10 @@ def test_a_bad_url_is_refused_at_the_start_and_not_shown(url):
     assert SECRET not in str(refusal.value)
 
 
-def test_a_login_in_the_url_and_secrets_in_files(tmp_path, hook):
-    (tmp_path / "url").write_text(hook.url + "\r\n", "utf-16")
-    (tmp_path / "token").write_text("abc\n", "utf-8-sig")
+@pytest.mark.parametrize(("end", "encoding"), [("\n", "utf-8"), ("\n", "utf-8-sig"), ("\r\n", "utf-16")])
+def test_a_login_in_the_url_and_secrets_in_files(tmp_path, hook, end, encoding):
+    (tmp_path / "url").write_text(hook.url + end, encoding)
+    (tmp_path / "token").write_text("abc" + end, encoding)
     from_files = {"type": "webhook", "url_file": tmp_path / "url", "bearer_token_file": tmp_path / "token"}
     with Desk(files=from_files, login=hook.receiver(url=hook.url.replace("//", "//me:p%40ss@"))) as desk:
         desk.step(incident())

@@ -53,13 +53,14 @@ def test_a_bad_url_is_refused_without_its_password(url):
     assert "secret" not in str(refusal.value)
 
 
-def test_basic_and_bearer_authentication_and_a_rotated_token(tmp_path):
+@pytest.mark.parametrize(("saved", "encoding"), [("new", "utf-8"), ("new\r\n", "utf-16")])
+def test_basic_and_bearer_authentication_and_a_rotated_token(tmp_path, saved, encoding):
     token = tmp_path / "token"
     token.write_text("old\n")
     credentials = Credentials(HttpOptions(bearer_token_file=token))
     with serving(lambda request: (401, {}, request.headers["Authorization"])) as server:
         assert fetch(f"http://user1:a%20b@{server}").body == b"Basic " + base64.b64encode(b"user1:a b")
-        token.write_text("new\r\n", "utf-16")
+        token.write_text(saved, encoding)
         assert [fetch(f"http://{server}", credentials).body for _ in range(2)] == [b"Bearer old", b"Bearer new"]
 
 
